@@ -33,6 +33,7 @@ def install() -> None:
     venv.create(VENV, with_pip=True, symlinks=True)
     options = ("--quiet", "--disable-pip-version-check")
     call("pip", "install", *options, "--no-deps", "--requirement", LOCK, "--editable", ".")
+    call("pip", "install", *options, "--constraint", LOCK, "torch")  # what its build needs
     stamp.write_text(digest)
 
 
@@ -82,6 +83,9 @@ def lock() -> None:
     """bring requirements.lock in line with pyproject.toml"""
     options = ("--universal", "--python-version=3.11", "--no-header", "--no-annotate", "--quiet")
     call("uv", "pip", "compile", "pyproject.toml", "--all-extras", *options, "-o", LOCK)
+    # Only torch's GPU builds need these, and each pins its own.
+    lines = LOCK.read_text().splitlines(keepends=True)
+    LOCK.write_text("".join(s for s in lines if not s.startswith(("cuda-", "nvidia-", "triton"))))
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ _HOMES = {
     "QSVC": "models.qsvc",
     "QuantumKernel": "quantum.kernel",
     "ScramblingDetector": "models.scrambling_detector",
+    "VQC": "models.vqc",
     "load_events": "data.load",
     "load_jet_images": "data.load",
     "scramble": "scrambling",

@@ -1,10 +1,13 @@
-"""Splits that keep related events together."""
+"""Splits that keep related events together, and classes that weigh the same."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from hepqml.data.events import Events
 from hepqml.errors import InputError
+from hepqml.validation import event_weights
 
 
 def split(groups: np.ndarray, sizes: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
@@ -36,3 +39,19 @@ def halves(groups: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np
     if in_first.all():
         raise InputError("too few independent events to divide in two")
     return np.flatnonzero(in_first), np.flatnonzero(~in_first)
+
+
+def held_out(
+    groups: np.ndarray, labels: np.ndarray, fraction: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions of the rest, and of this share of each class: one event at the least."""
+    classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    parts = [r[split(groups[r], [max(1, round(fraction * len(r)))], rng)[0]] for r in classes]
+    return unrelated(groups, *parts), np.concatenate(parts)
+
+
+def balanced(events: Events) -> Events:
+    """Those of positive weight, rescaled so that each class sums to half of their number."""
+    kept = events.take(event_weights(events.weights, len(events)) > 0)
+    weights, labels = event_weights(kept.weights, len(kept)), np.asarray(kept.labels)
+    return replace(kept, weights=weights * len(kept) / 2 / np.bincount(labels, weights)[labels])

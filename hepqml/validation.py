@@ -1,6 +1,7 @@
 """Checks on arrays and tables that reach the public functions."""
 
 from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,20 @@ def listed(names: Iterable[object], most: int = 6) -> str:
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more
+
+
+def require_whole(least: int, **settings: Any) -> None:
+    for name, value in settings.items():
+        if not isinstance(value, Integral) or value < least:
+            raise InputError(f"{name} must be a whole number from {least} up, not {value!r}")
+
+
+def require_between(low: float, high: float, **settings: Any) -> None:
+    """Neither end is allowed."""
+    for name, value in settings.items():
+        if not isinstance(value, Real) or not low < float(value) < high:
+            span = f"above {low}" if high == np.inf else f"between {low} and {high}"
+            raise InputError(f"{name} must be a number {span}, not {value!r}")
 
 
 def finite_matrix(X: Any) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pooch
 
 from hepqml.errors import InputError
-from hepqml.files import replacing
+from hepqml.files import cache_folder, replacing
 
 TIMEOUT = 60  # seconds of silence from the server
 
@@ -93,7 +93,7 @@ def fetch(name: str, folder: Path | None = None) -> list[Path]:
     if name not in DATA_SETS:
         raise InputError(f"there is no data set {name}; choose from\n{catalogue()}")
     print(entry(name), file=sys.stderr)
-    folder = Path(folder or pooch.os_cache("hepqml") / name)
+    folder = Path(folder or cache_folder() / name)
     paths = []
     for url, checksum in DATA_SETS[name].files.items():
         path = folder / basename(url)

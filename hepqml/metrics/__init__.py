@@ -1,5 +1,12 @@
 """Figures of merit, as pure functions of arrays. Weights may be zero or negative."""
 
+from hepqml.metrics.counting import (
+    asimov_significance,
+    best_cut,
+    effective_events,
+    signal_efficiency,
+    yields_above,
+)
 from hepqml.metrics.kernels import (
     Geometry,
     Spectrum,
@@ -14,11 +21,16 @@ __all__ = [
     "Difference",
     "Geometry",
     "Spectrum",
+    "asimov_significance",
+    "best_cut",
     "effective_dimension",
+    "effective_events",
     "geometric_difference",
     "model_complexity",
     "paired_auc_difference",
     "roc_auc",
     "roc_curve",
+    "signal_efficiency",
     "target_alignment",
+    "yields_above",
 ]

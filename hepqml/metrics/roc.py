@@ -1,5 +1,6 @@
 """ROC curves, the area under them, and the uncertainty of a difference in that area."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -23,16 +24,25 @@ def roc_auc(labels: ArrayLike, scores: ArrayLike, weights: ArrayLike | None = No
     Of the two labels, the later in sorted order is the signal. Negative weights count with their
     sign. They can carry a small sample's estimate past 0 or 1, so the result is clipped.
     """
-    is_signal, shares = _shares(labels, weights)
-    placements = _placements(is_signal, shares, scores)
-    return float(np.clip(shares[is_signal] @ placements[is_signal], 0, 1))
+    return auc_scorer(labels, weights)(scores)
+
+
+def auc_scorer(labels: ArrayLike, weights: ArrayLike | None) -> Callable[[ArrayLike], float]:
+    """`roc_auc` as a function of the scores, for events that are scored many times."""
+    is_signal, shares = class_shares(labels, weights)
+
+    def auc(scores: ArrayLike) -> float:
+        background, signal, _ = shares_by_score(is_signal, shares, scores)
+        return min(max(float(signal @ (np.cumsum(background) - background / 2)), 0.0), 1.0)
+
+    return auc
 
 
 def roc_curve(
     labels: ArrayLike, scores: ArrayLike, weights: ArrayLike | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The background and signal efficiencies, from 0 to 1, of a cut at each distinct score."""
-    background, signal, _ = _by_score(*_shares(labels, weights), scores)
+    background, signal, _ = shares_by_score(*class_shares(labels, weights), scores)
     return np.cumsum(np.r_[0, background[::-1]]), np.cumsum(np.r_[0, signal[::-1]])
 
 
@@ -52,7 +62,7 @@ def paired_auc_difference(
     with Welch's degrees of freedom. With one training set it covers the test set alone.
     Any axes between the two, such as numbers of features, are averaged over.
     """
-    is_signal, shares = _shares(labels, weights)
+    is_signal, shares = class_shares(labels, weights)
     if np.shape(first) != np.shape(second):
         raise InputError(f"scores of shapes {np.shape(first)} and {np.shape(second)} do not pair")
     ours, theirs = (
@@ -72,7 +82,7 @@ def paired_auc_difference(
     return Difference(float(mean), float(mean - margin), float(mean + margin))
 
 
-def _shares(labels: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
+def class_shares(labels: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
     """Which events are signal, and each one's share of its class's weight."""
     classes, index = np.unique(labels, return_inverse=True)
     if len(classes) != 2 or index.ndim != 1 or (classes != classes).any():
@@ -84,7 +94,7 @@ def _shares(labels: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarray, n
     return index == 1, values / totals[index]
 
 
-def _by_score(
+def shares_by_score(
     is_signal: np.ndarray, shares: np.ndarray, scores: ArrayLike
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each class's share at each distinct score, in rising order, and each event's rank."""
@@ -101,6 +111,6 @@ def _by_score(
 
 def _placements(is_signal: np.ndarray, shares: np.ndarray, scores: ArrayLike) -> np.ndarray:
     """For each event, the share of the other class that is ranked the right way round from it."""
-    background, signal, rank = _by_score(is_signal, shares, scores)
+    background, signal, rank = shares_by_score(is_signal, shares, scores)
     below, above = np.cumsum(background) - background / 2, 1 - np.cumsum(signal) + signal / 2
     return np.where(is_signal, below[rank], above[rank])

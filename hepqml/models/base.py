@@ -6,12 +6,21 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
 
-from hepqml.data.events import Events
+from hepqml.data.events import Events, JetImages
 from hepqml.errors import InputError
-from hepqml.validation import event_weights, require_columns, require_finite
+from hepqml.validation import event_weights, listed, require_columns, require_finite
+
+
+def continuous_score(classifier: Any, X: ArrayLike) -> np.ndarray:
+    """Of any two-class scikit-learn classifier; larger favours the second class."""
+    if hasattr(classifier, "decision_function"):
+        return np.asarray(classifier.decision_function(X))
+    return np.asarray(classifier.predict_proba(X)[:, 1])
 
 
 class Estimator(BaseEstimator):
@@ -60,3 +69,45 @@ class Estimator(BaseEstimator):
         if not (weights > 0).any():
             raise InputError("every weight is zero or negative")
         return replace(events, weights=weights).take(weights > 0)
+
+
+class Classifier(ClassifierMixin, Estimator):
+    def _labels(
+        self, X: Any, y: ArrayLike | None, sample_weight: ArrayLike | None, n_events: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The classes, each event's position among them, and its weight, which X may bring."""
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        labels = column_or_1d(y, warn=True)
+        assert_all_finite(labels, input_name="y")
+        check_classification_targets(labels)
+        if len(labels) != n_events:
+            raise InputError(f"there are {n_events:,} events but {len(labels):,} labels")
+        classes, target = np.unique(labels, return_inverse=True)
+        if len(classes) == 1:
+            raise InputError(
+                f"training needs two classes, but there is only one class: {classes[0]}"
+            )
+        if len(classes) > 2 and isinstance(self, BinaryClassifier):
+            raise InputError(f"Only binary classification is supported. Found {listed(classes)}.")
+        if sample_weight is None and isinstance(X, Events | JetImages):
+            sample_weight = X.weights
+        weights = event_weights(sample_weight, n_events)
+        if not (counts := np.bincount(target, weights > 0)).all():
+            raise InputError(
+                f"every weight of class {classes[counts.argmin()]} is zero or negative"
+            )
+        return classes, target, weights
+
+
+class BinaryClassifier(Classifier):
+    def predict(self, X: Events | ArrayLike) -> np.ndarray:
+        is_second = self.decision_function(X) > 0
+        return self.classes_[is_second.astype(int)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

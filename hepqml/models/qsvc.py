@@ -5,23 +5,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.svm import SVC
-from sklearn.utils import Tags, assert_all_finite
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from hepqml.data.events import Events
-from hepqml.errors import InputError
-from hepqml.models.base import Estimator
+from hepqml.models.base import BinaryClassifier
 from hepqml.quantum.kernel import QuantumKernel
-from hepqml.validation import event_weights, listed
 
 SCORING_BLOCK = 1024
 MAX_KEPT_GRAM = 4000  # events: 128 MB
 
 
-class QSVC(ClassifierMixin, Estimator):
+class QSVC(BinaryClassifier):
     """Two-class SVC with a fidelity kernel (Schuhmacher et al., section III). Inputs are angles.
 
     Parameters
@@ -51,28 +47,9 @@ class QSVC(ClassifierMixin, Estimator):
         The other weights are scaled to a mean of 1, so their unit does not act as a second C.
         """
         angles = self._features(X, reset=True)
-        if y is None:
-            raise InputError("QSVC requires y to be passed, but the target y is None")
-        labels = column_or_1d(y, warn=True)
-        assert_all_finite(labels, input_name="y")
-        check_classification_targets(labels)
-        if len(labels) != len(angles):
-            raise InputError(f"there are {len(angles):,} events but {len(labels):,} labels")
-        classes, target = np.unique(labels, return_inverse=True)
-        if len(classes) == 1:
-            raise InputError(
-                f"training needs two classes, but there is only one class: {classes[0]}"
-            )
-        if len(classes) > 2:
-            raise InputError(f"Only binary classification is supported. Found {listed(classes)}.")
-        if sample_weight is None and isinstance(X, Events):
-            sample_weight = X.weights
-        weights = event_weights(sample_weight, len(angles))
+        classes, target, weights = self._labels(X, y, sample_weight, len(angles))
         # libsvm drops such rows itself, but then misnumbers those of a precomputed kernel.
         used = np.flatnonzero(weights > 0)
-        for index, label in enumerate(classes):
-            if index not in target[used]:
-                raise InputError(f"every weight of class {label} is zero or negative")
 
         kernel = QuantumKernel() if self.kernel is None else self.kernel
         training = angles[used]
@@ -113,15 +90,6 @@ class QSVC(ClassifierMixin, Estimator):
             sums = np.concatenate([self.kernel_(block, support) @ coefficients for block in blocks])
         return sums + self.intercept_[0]
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        is_second = self.decision_function(X) > 0
-        return self.classes_[is_second.astype(int)]
-
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out the kernel matrix, which is large and quick to make again."""
         return {key: value for key, value in super().__getstate__().items() if key != "_gram"}
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags

@@ -1,6 +1,5 @@
 """Anomaly detection by learning to tell background events from scrambled ones."""
 
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,11 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from hepqml.data.events import Events
 from hepqml.errors import InputError
-from hepqml.models.base import Estimator
+from hepqml.models.base import Estimator, continuous_score
 from hepqml.models.qsvc import QSVC
 from hepqml.preprocessing import to_angles
 from hepqml.scrambling import Rules, Strength, scramble
-from hepqml.splitting import halves
+from hepqml.splitting import balanced, halves
+from hepqml.validation import require_whole
 
 
 def against_scrambled(background: Events, strength: Strength, rules: Rules, seed: Any) -> Events:
@@ -36,9 +36,8 @@ def training_set(background: Events, strength: Strength, rules: Rules, seed: Any
     """`against_scrambled` for the events of positive weight, with the classes weighing the same."""
     if background.weights is None:
         return against_scrambled(background, strength, rules, seed)
-    events = against_scrambled(background.take(background.weights > 0), strength, rules, seed)
-    weights, labels = np.asarray(events.weights), np.asarray(events.labels)
-    return replace(events, weights=weights * len(events) / 2 / np.bincount(labels, weights)[labels])
+    positive = background.take(background.weights > 0)
+    return balanced(against_scrambled(positive, strength, rules, seed))
 
 
 class ScramblingDetector(Estimator):
@@ -104,10 +103,7 @@ class ScramblingDetector(Estimator):
         return self
 
     def _check_size(self, n_events: int, n_columns: int) -> None:
-        if not isinstance(self.n_features, int | np.integer) or self.n_features < 1:
-            raise InputError(
-                f"n_features must be a whole number from 1 up, not {self.n_features!r}"
-            )
+        require_whole(1, n_features=self.n_features)
         if self.n_features > n_columns:
             raise InputError(
                 f"n_features={self.n_features} asks for more components than the events have "
@@ -122,9 +118,7 @@ class ScramblingDetector(Estimator):
         """One number per event; larger is more anomalous."""
         check_is_fitted(self)
         angles = self.preprocessing_.transform(self._features(X))
-        if hasattr(self.classifier_, "decision_function"):
-            return np.asarray(self.classifier_.decision_function(angles))
-        return np.asarray(self.classifier_.predict_proba(angles)[:, 1])
+        return continuous_score(self.classifier_, angles)
 
     def score_samples(self, X: Events | ArrayLike) -> np.ndarray:
         """The negated anomaly score, which is scikit-learn's convention for outlier detectors."""

@@ -1,6 +1,7 @@
 """Table in, figure out."""
 
-from hepqml.plots.circuit import overlap_circuit
+from hepqml.plots.circuit import overlap_circuit, variational_circuit
+from hepqml.plots.classifiers import intervals, roc_bands, sample_aucs, selection_grid
 from hepqml.plots.curves import auc_against_width, leak_test, paired_differences, roc_curves
 from hepqml.plots.maps import correlations, gram_matrix, mean_images, single_feature_aucs
 from hepqml.plots.scans import ablation, ablation_overview, concentration, growth
@@ -16,11 +17,16 @@ __all__ = [
     "distributions",
     "gram_matrix",
     "growth",
+    "intervals",
     "leak_test",
     "mean_images",
     "overlap_circuit",
     "paired_differences",
+    "roc_bands",
     "roc_curves",
+    "sample_aucs",
+    "selection_grid",
     "single_feature_aucs",
     "use_style",
+    "variational_circuit",
 ]

@@ -1,12 +1,15 @@
-"""The circuit that measures one entry of the kernel matrix."""
+"""The circuits of the kernel and of the variational classifier."""
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from hepqml.plots.style import BLACK, GREY, WIDTH
 
 if TYPE_CHECKING:
+    from pennylane import QNode
     from qiskit import QuantumCircuit
 
 GATES = {"h": ("H", "white"), "rz": ("Z", "#cfe8f8"), "rzz": ("ZZ", "#fbe3b3")}
@@ -51,3 +54,14 @@ def gate_columns(circuit: "QuantumCircuit") -> list[Column]:
         else:
             columns.append((instruction.name, [gate]))
     return columns
+
+
+def variational_circuit(qnode: "QNode", n_qubits: int, n_layers: int) -> Figure:
+    """Fig. 2 of Salgado and Felgueiras, drawn by PennyLane."""
+    import pennylane as qml
+
+    figure = FigureCanvasAgg(Figure()).figure  # PennyLane measures its labels
+    draw = qml.draw_mpl(qnode, fig=figure, fontsize=9)
+    draw(np.zeros(n_qubits), np.zeros((n_layers, n_qubits, 3)))
+    figure.set_size_inches(figure.get_size_inches() * 0.55)
+    return figure

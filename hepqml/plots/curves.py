@@ -79,6 +79,14 @@ def roc_curves(table: pd.DataFrame) -> Figure:
     return figure
 
 
+def interval_bar(ax: Axes, row: Any, y: float, marker: str) -> None:
+    """A difference and its interval. The marker is hollow if that includes zero."""
+    colour = MODEL_STYLES[row.second][0]
+    ax.plot([row.low, row.high], [y, y], color=colour)
+    face = colour if row.low > 0 or row.high < 0 else "white"
+    ax.plot(row.difference, y, marker, color=colour, markerfacecolor=face)
+
+
 def paired_differences(table: pd.DataFrame) -> Figure:
     """One interval per comparison and strength, in the colour of the model compared against."""
     pairs = list(dict.fromkeys(zip(table["first"], table.second, strict=True)))
@@ -92,10 +100,8 @@ def paired_differences(table: pd.DataFrame) -> Figure:
             offset = (
                 (strengths.index(row.strength) - (len(strengths) - 1) / 2) * 0.7 / len(strengths)
             )
-            y, colour = pairs.index((row.first, row.second)) + offset, MODEL_STYLES[row.second][0]
-            ax.plot([row.low, row.high], [y, y], color=colour)
-            face = colour if row.low > 0 or row.high < 0 else "white"
-            ax.plot(row.difference, y, markers[row.strength], color=colour, markerfacecolor=face)
+            y = pairs.index((row.first, row.second)) + offset
+            interval_bar(ax, row, y, markers[row.strength])
         ax.axvline(0, color=GREY, linewidth=0.8)
         ax.set(title=literal(target), xlabel="difference in AUC", ylim=(len(pairs) - 0.5, -0.5))
         ax.set_yticks(range(len(pairs)), [f"{first}\n− {second}" for first, second in pairs])

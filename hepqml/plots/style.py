@@ -25,6 +25,12 @@ MODEL_STYLES = {
     "RBF SVC, γ = 0.5": (ORANGE, "--", "^"),
     "isolation forest": (GREEN, ":", "P"),
     "Mahalanobis distance": (BLACK, ":", "X"),
+    "VQC": (BLUE, "-", "o"),
+    "VQC, no CNOTs": (PURPLE, "-", "v"),
+    "SVM": (ORANGE, "--", "^"),
+    "logistic regression": (GREY, ":", "<"),
+    "MLP": (GREEN, "-.", ">"),
+    "boosted trees": (BLACK, "-.", "*"),
 }
 IN_GEV = re.compile(r"HT|MET[po]|MT|LepPt|all\w+(Mass|Pt)|\w+_(PT|Mass|MET|HT)")
 

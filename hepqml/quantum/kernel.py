@@ -1,6 +1,6 @@
 """The exact fidelity kernel, and what all kernels on the feature map share."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from hepqml.errors import InputError
 from hepqml.quantum.feature_map import Entanglement, FeatureMap
 from hepqml.quantum.gram import gram, weighted_sums
-from hepqml.validation import finite_matrix, require_columns
+from hepqml.validation import finite_matrix, require_columns, require_whole
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -35,9 +35,7 @@ class FeatureMapKernel(BaseEstimator):
             )
         if not isinstance(self.gamma, Real) or not np.isfinite(self.gamma):
             raise InputError(f"gamma must be a finite number, not {self.gamma!r}")
-        for name, value in (("reps", self.reps), ("n_features", n_features)):
-            if not isinstance(value, Integral) or value < 1:
-                raise InputError(f"{name} must be a whole number from 1 up, not {value!r}")
+        require_whole(1, reps=self.reps, n_features=n_features)
         return FeatureMap(int(n_features), float(self.gamma), self.entanglement, int(self.reps))
 
     def _checked(self, X: ArrayLike, Y: ArrayLike) -> tuple[FeatureMap, np.ndarray, np.ndarray]:

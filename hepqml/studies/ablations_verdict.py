@@ -11,6 +11,7 @@ from hepqml.metrics import Difference, paired_auc_difference
 from hepqml.run.results import verbatim
 from hepqml.studies.ablations import PAPER, QUANTUM, varying
 from hepqml.studies.inputs import SCRAMBLED
+from hepqml.studies.verdicts import bullets
 
 NEGLIGIBLE = 0.01  # a difference in AUC
 
@@ -102,4 +103,4 @@ def conclusion(verdicts: pd.DataFrame, summary: pd.DataFrame) -> str:
             f"{quantum.max():.3f} ({step}: {option}) and {classical.max():.3f} "
             "({}: {}).".format(*classical.idxmax())
         )
-    return "\n".join(f"- {line}" for line in lines)
+    return bullets(lines)

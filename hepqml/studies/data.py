@@ -12,6 +12,7 @@ from hepqml.data.single_lepton import ISOLATIONS
 from hepqml.metrics import roc_auc
 from hepqml.run.results import verbatim
 from hepqml.studies.inputs import Inputs, Samples, labelled
+from hepqml.studies.verdicts import bullets
 from hepqml.validation import event_weights
 
 PAPER_MIX = {"W": 0.592, "QCD": 0.338, "Z": 0.067, "ttbar": 0.003}  # section IV A
@@ -126,4 +127,4 @@ def conclusion(inputs: Inputs, aucs: pd.DataFrame, correlation: pd.DataFrame) ->
             f"The most closely related background features are {verbatim(second)} and "
             f"{verbatim(first)}, with a correlation of {pairs[first, second]:.2f}."
         )
-    return "\n".join(f"- {line}" for line in lines)
+    return bullets(lines)

@@ -13,7 +13,7 @@ from hepqml.data.load import load_events
 from hepqml.data.single_lepton import FEATURES
 from hepqml.data.table import spelling
 from hepqml.errors import InputError
-from hepqml.metrics import roc_auc
+from hepqml.metrics import effective_events, roc_auc
 from hepqml.run.results import verbatim
 from hepqml.validation import event_weights, listed, require_columns
 
@@ -45,7 +45,7 @@ class Samples:
                     "sample": name,
                     "source": listed((origin.name for origin in events.origins), 3),
                     "events": len(events),
-                    "effective events": round(weights.sum() ** 2 / (weights @ weights)),
+                    "effective events": round(effective_events(weights)),
                     "removed by selection": sum(origin.removed for origin in events.origins),
                     "missing values": int(events.features.isna().to_numpy().sum()),
                 }

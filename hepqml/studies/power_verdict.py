@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hepqml.studies.power import RBF
+from hepqml.studies.verdicts import bullets
 
 FIDELITY, PROJECTED = "fidelity", "projected"
 G_TUNED, G_CLOSEST = "g (tuned RBF)", "g (closest kernel)"
@@ -139,4 +140,4 @@ def conclusion(
         )
     if control.empty:
         lines.append(f"There is no positive control, for {NO_LAMBDA} with any classical kernel.")
-    return "\n".join(f"- {line}" for line in lines)
+    return bullets(lines)

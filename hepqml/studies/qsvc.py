@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.svm import SVC
 
 from hepqml.errors import InputError
-from hepqml.metrics import paired_auc_difference, roc_curve
 from hepqml.models.baselines import Forest, Mahalanobis
 from hepqml.models.qsvc import QSVC
 from hepqml.quantum.feature_map import Entanglement
@@ -20,6 +19,7 @@ from hepqml.studies.grid import run_grid
 from hepqml.studies.inputs import Inputs, auc_on
 from hepqml.studies.splits import Splits
 from hepqml.studies.trials import Design, Trial
+from hepqml.studies.verdicts import differences_on, roc_bands, scores_by_model
 
 QUANTUM, QUANTUM_TUNED, SEPARABLE = "QSVC", "QSVC, tuned", "QSVC, no entanglement"
 RBF_TUNED, RBF_FIXED = "RBF SVC, tuned", "RBF SVC, γ = 0.5"
@@ -158,36 +158,22 @@ def differences(
     comparisons: Sequence[tuple[str, str]] = COMPARISONS,
 ) -> pd.DataFrame:
     """Paired differences in AUC with 95% intervals, for results at one width per model."""
-    rows = []
-    for (strength, target), table in results.groupby(["strength", "target"], sort=False):
-        events = trials[strength].tests[target]
-        scores = {model: np.stack(runs.scores.tolist()) for model, runs in table.groupby("model")}
+    tables = []
+    for (strength, target), runs in results.groupby(["strength", "target"], sort=False):
+        scores = scores_by_model(runs)
         scores[CHANCE] = np.zeros_like(scores[QUANTUM])
-        for first, second in comparisons:
-            difference = paired_auc_difference(
-                np.asarray(events.labels),
-                scores[first],
-                scores[second],
-                events.weights,
-                events.groups,
-            )
-            rows.append((strength, target, first, second, *difference))
-    return pd.DataFrame(
-        rows, columns=["strength", "target", "first", "second", "difference", "low", "high"]
-    )
+        tables.append(differences_on(trials[strength].tests[target], scores, comparisons))
+        tables[-1].insert(0, "strength", strength)
+        tables[-1].insert(1, "target", target)
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["low", "high"])
 
 
 def roc_curves(results: pd.DataFrame, trial: Trial) -> pd.DataFrame:
     """Mean signal efficiency over the training sets, down to ten background events."""
     curves = []
-    for (target, model), runs in results.groupby(["target", "model"], sort=False):
+    for target, runs in results.groupby("target", sort=False):
         events = trial.tests[target]
-        grid = np.geomspace(min(10 / np.sum(events.labels == 0), 0.1), 1, 60)
-        efficiencies = []
-        for scores in runs.scores:
-            background, signal = roc_curve(np.asarray(events.labels), scores, events.weights)
-            # Negative weights can make the background's efficiency step back.
-            efficiencies.append(np.interp(grid, np.maximum.accumulate(background), signal))
-        curve = {"background": grid, "signal": np.mean(efficiencies, axis=0)}
-        curves.append(pd.DataFrame({"target": target, "model": model} | curve))
+        rates = np.geomspace(min(10 / np.sum(events.labels == 0), 0.1), 1, 60)
+        curves.append(roc_bands(events, scores_by_model(runs), rates))
+        curves[-1].insert(0, "target", target)
     return pd.concat(curves, ignore_index=True)

@@ -1,6 +1,5 @@
 """Notebook 04 beside Schuhmacher et al.: their Table I, their claims, and our conclusion."""
 
-import numpy as np
 import pandas as pd
 
 from hepqml.run.results import verbatim
@@ -18,6 +17,7 @@ from hepqml.studies.qsvc import (
     differences,
 )
 from hepqml.studies.trials import Trial
+from hepqml.studies.verdicts import bullets, plus_minus, tally
 
 # Table I: model, strength, features, then (mean, spread) for scrambled, Higgs and graviton events.
 TABLE_I = (
@@ -45,11 +45,6 @@ def beside_table_1(summary: pd.DataFrame, comparable: bool) -> pd.DataFrame:
     return published.astype({"strength": object}).merge(ours, how="left", on=[*KEYS, "target"])
 
 
-def plus_minus(mean: pd.Series, spread: pd.Series) -> pd.Series:
-    text = mean.map("{:.3f}".format) + spread.map(lambda s: "" if np.isnan(s) else f" ± {s:.3f}")
-    return text.where(mean.notna())
-
-
 def by_target(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """A readable table, with one column of "mean ± spread" per target."""
     cells = table.assign(cell=plus_minus(table.auc, table["std"]), target="AUC, " + table.target)
@@ -61,12 +56,6 @@ def readable_table_1(table: pd.DataFrame) -> pd.DataFrame:
     paper = table.assign(source="paper", auc=table.published, std=table.published_std)
     both = pd.concat([paper, table.assign(source="here").dropna(subset="auc")])
     return by_target(both.sort_index(kind="stable"), [*KEYS, "source"])
-
-
-def tally(table: pd.DataFrame) -> tuple[int, int, int]:
-    """How many intervals lie above zero, below it, and across it."""
-    above, below = int((table.low > 0).sum()), int((table.high < 0).sum())
-    return above, below, len(table) - above - below
 
 
 def claims(best: pd.DataFrame, trials: dict[Strength, Trial]) -> pd.DataFrame:
@@ -141,4 +130,4 @@ def conclusion(summary: pd.DataFrame, paired: pd.DataFrame, focus: Strength) -> 
             f"the QSVC and {aucs[RBF_TUNED]:.3f} for the tuned RBF SVC. The highest is "
             f"{aucs.max():.3f} ({aucs.idxmax()})."
         )
-    return "\n".join(f"- {line}" for line in lines)
+    return bullets(lines)

@@ -23,6 +23,7 @@ from hepqml.scrambling import Rules, Strength, scramble
 from hepqml.scrambling.collision import are_collisions
 from hepqml.studies.grid import run_grid
 from hepqml.studies.inputs import SCRAMBLED, auc_on, labelled
+from hepqml.studies.verdicts import bullets
 
 TITLES = {
     "paper": "The rules as printed",
@@ -162,4 +163,4 @@ def conclusion(laws: pd.DataFrame, leaks: pd.DataFrame) -> str:
         lines.append(line)
     if "general" in leaks.rules.to_numpy():
         lines.append("These are not the paper's features, so its equations do not apply to them.")
-    return "\n".join(f"- {line}" for line in lines)
+    return bullets(lines)

@@ -1,0 +1,64 @@
+"""Work side by side through joblib: on this machine's threads, or on a Dask cluster."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import lru_cache, partial
+from typing import TypeVar
+
+from joblib import Parallel, delayed, parallel_config
+from threadpoolctl import ThreadpoolController
+
+from hepqml.errors import InputError
+
+Result = TypeVar("Result")
+CONNECT_SECONDS, WORKER_SECONDS = 10, 600
+
+
+def use_cluster(scheduler: str | None) -> ExitStack:
+    """From now on, send grids and scoring to the Dask scheduler at this address, if there is one.
+
+    As a context manager, it does so until the block ends.
+    """
+    stack = ExitStack()
+    if scheduler is None:
+        return stack
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a cluster needs Dask: pip install 'hepqml[cluster]'") from None
+    try:
+        client = stack.enter_context(Client(scheduler, timeout=CONNECT_SECONDS))
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
+    stack.enter_context(
+        parallel_config("dask", client=client, wait_for_workers_timeout=WORKER_SECONDS)
+    )
+    return stack
+
+
+def in_parallel(tasks: Iterable[Callable[[], Result]], ordered: bool = True) -> Iterator[Result]:
+    """Each task's result. Only a few tasks are drawn ahead of those that have finished.
+
+    The kernels, libsvm and the trees release the interpreter's lock, so threads suffice. A task
+    carries its data inside it: joblib would place a large argument on one worker, whose death
+    would lose it.
+    """
+    order = "generator" if ordered else "generator_unordered"
+    with _libraries(len(sys.modules)).limit(limits=1):
+        work = Parallel(n_jobs=-1, prefer="threads", return_as=order, batch_size=1)
+        yield from work(delayed(partial(_alone, task))() for task in tasks)
+
+
+def _alone(task: Callable[[], Result]) -> Result:
+    # OpenMP's threads wait by spinning, which is ruinous on a busy machine. Unlike that of BLAS,
+    # its limit is per thread.
+    openmp = _libraries(len(sys.modules)).select(user_api="openmp")
+    with openmp.limit(limits=1), parallel_config("threading"):  # its own tasks stay where it is
+        return task()
+
+
+@lru_cache(maxsize=1)
+def _libraries(_n_modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, and only an import adds one."""
+    return ThreadpoolController()

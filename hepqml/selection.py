@@ -1,0 +1,135 @@
+"""The two ways in which Salgado and Felgueiras reduce their features (section 5)."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import rankdata
+from sklearn import config_context
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.model_selection import StratifiedKFold
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.validation import check_is_fitted, validate_data
+from tqdm import trange
+
+from hepqml.errors import InputError
+from hepqml.metrics.roc import auc_scorer, roc_auc
+from hepqml.parallel import in_parallel
+from hepqml.preprocessing import PrincipalComponents
+from hepqml.validation import event_weights
+
+MAX_DISCRETE_VALUES = 20
+FOLDS, BINS = 4, 32
+
+
+class Selection(TransformerMixin, BaseEstimator, ABC):
+    """The best columns come first, so one fit serves every smaller number too.
+
+    `aucs_` holds each one's weighted AUC on the training events.
+    """
+
+    n_features: int
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        values, labels = validate_data(self, X, y, dtype=np.float64)
+        if not 1 <= self.n_features <= min(values.shape):
+            raise InputError(
+                f"cannot select {self.n_features} of {values.shape[1]} feature(s) "
+                f"from {len(values):,} sample(s)"
+            )
+        weights = event_weights(sample_weight, len(values))
+        auc = auc_scorer(labels, weights)
+        self._fit(values, np.unique(labels, return_inverse=True)[1], weights)
+        self.aucs_ = np.array([auc(column) for column in self._reduce(values).T])
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        return self._reduce(validate_data(self, X, reset=False, dtype=np.float64))
+
+    @abstractmethod
+    def _fit(self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def _reduce(self, values: np.ndarray) -> np.ndarray: ...
+
+
+class RankedComponents(Selection):
+    """The principal components with the best AUC. As in the paper, no feature is standardised.
+
+    A component's sign is arbitrary, so each is first turned to have an AUC of at least 0.5.
+    """
+
+    def __init__(self, n_features: int = 5) -> None:
+        self.n_features = n_features
+
+    def _fit(self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
+        pca, auc = PrincipalComponents(svd_solver="full"), auc_scorer(labels, weights)
+        gains = np.array([auc(column) for column in pca.fit_transform(values).T]) - 0.5
+        self.numbers_ = np.argsort(-abs(gains), kind="stable")[: self.n_features]
+        turned = np.where(gains[:, None] < 0, -pca.components_, pca.components_)
+        self.mean_, self.components_ = pca.mean_, turned[self.numbers_]
+
+    def _reduce(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray((values - self.mean_) @ self.components_.T)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array([f"component {number}" for number in self.numbers_], dtype=object)
+
+
+class BackwardSelection(Selection):
+    """Drop the feature that a classifier misses least, and repeat until one is left.
+
+    The classifier is one tree of depth 6, judged by its weighted AUC over four folds. The code
+    behind the paper boosts such trees at a rate of 1e-5, at which they are all nearly the first.
+    Discrete features take part only if there are too few continuous ones.
+    """
+
+    def __init__(self, n_features: int = 5, random_state: int | None = 0) -> None:
+        self.n_features = n_features
+        self.random_state = random_state
+
+    def _fit(self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
+        values, labels, weights = (part[weights > 0] for part in (values, labels, weights))
+        if (fewest := np.bincount(labels).min()) < FOLDS:
+            raise InputError(f"selection needs {FOLDS} events of each class, and one has {fewest}")
+        kept = [i for i, v in enumerate(values.T) if len(np.unique(v)) > MAX_DISCRETE_VALUES]
+        if len(kept) < self.n_features:
+            kept = list(range(values.shape[1]))
+        # As in a boosted tree, the cuts fall between quantiles, which halves the time.
+        table, dropped = (rankdata(values, axis=0) * BINS // len(values)).astype(np.float32), []
+        splitter = StratifiedKFold(FOLDS, shuffle=True, random_state=self.random_state)
+        folds = [
+            [(table[rows], labels[rows], weights[rows]) for rows in fold]
+            for fold in splitter.split(table, labels)
+        ]
+        for _ in trange(len(kept) - 1, delay=3, leave=False, desc="backward selection"):
+            aucs = in_parallel(partial(_aucs_without_each, kept, *fold) for fold in folds)
+            dropped.append(kept.pop(np.mean(list(aucs), axis=0).argmax()))
+        self.columns_ = np.array(kept + dropped[::-1])[: self.n_features]
+
+    def _reduce(self, values: np.ndarray) -> np.ndarray:
+        return values[:, self.columns_]
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        numbered = [f"x{column}" for column in range(self.n_features_in_)]
+        names = getattr(self, "feature_names_in_", numbered)
+        return np.array(names if input_features is None else input_features, object)[self.columns_]
+
+
+def _aucs_without_each(kept: list[int], training: Any, test: Any) -> list[float]:
+    def tried(columns: list[int]) -> tuple[float, np.ndarray]:
+        tree = DecisionTreeClassifier(max_depth=6, min_samples_leaf=20, random_state=0)
+        # The checks would take as long as so small a fit.
+        tree.fit(training[0][:, columns], *training[1:], check_input=False)
+        scores = tree.predict_proba(test[0][:, columns], check_input=False)[:, 1]
+        return roc_auc(test[1], scores, test[2]), tree.tree_.feature
+
+    with config_context(skip_parameter_validation=True):
+        whole, used = tried(kept)
+        # Without a feature that the tree never splits on, it stays the same.
+        return [
+            tried(kept[:i] + kept[i + 1 :])[0] if i in used else whole for i in range(len(kept))
+        ]
