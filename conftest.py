@@ -18,6 +18,7 @@ def pytest_collectstart(collector):
         collector.skip_compare += ("stderr",)  # progress bars, and the warnings of dependencies
         # Rounding in BLAS moves an SVC's solution a little. test_notebooks.py checks this digit.
         collector.sanitize_patterns[r"(?<=\d\.\d\d)\d\b"] = "_"
+        collector.sanitize_patterns[r"[\d,]+ ms\b"] = "_ ms"
 
 
 @pytest.hookimpl(wrapper=True)
@@ -26,6 +27,7 @@ def pytest_runtestloop(session):
     start = nbval.plugin.RunningKernel
     session.notebook_folder = folder = session.config._tmp_path_factory.mktemp("notebooks")
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HEPQML_CACHE", str(folder / "cache"))  # no test is served a stored result
         patch.setattr(
             nbval.plugin, "RunningKernel", lambda name, cwd, **k: start(name, str(folder), **k)
         )

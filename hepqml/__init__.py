@@ -5,6 +5,8 @@ from typing import Any
 
 # Each name loads on first use, so that the command line starts at once.
 _HOMES = {
+    "AnomalyAwareCNN": "models.aware.estimators",
+    "AnomalyAwareMLP": "models.aware.estimators",
     "Events": "data.events",
     "InputError": "errors",
     "ProjectedKernel": "quantum.projected",

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import lru_cache, partial
 from typing import TypeVar
 
@@ -51,11 +51,14 @@ def in_parallel(tasks: Iterable[Callable[[], Result]], ordered: bool = True) -> 
 
 
 def _alone(task: Callable[[], Result]) -> Result:
-    # OpenMP's threads wait by spinning, which is ruinous on a busy machine. Unlike that of BLAS,
-    # its limit is per thread.
-    openmp = _libraries(len(sys.modules)).select(user_api="openmp")
-    with openmp.limit(limits=1), parallel_config("threading"):  # its own tasks stay where it is
+    # OpenMP's threads wait by spinning, which is ruinous on a busy machine.
+    with openmp_threads(1), parallel_config("threading"):  # its own tasks stay where it is
         return task()
+
+
+def openmp_threads(count: int) -> AbstractContextManager[object]:
+    """A limit for this thread alone, unlike that of BLAS."""
+    return _libraries(len(sys.modules)).select(user_api="openmp").limit(limits=count)
 
 
 @lru_cache(maxsize=1)

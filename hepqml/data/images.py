@@ -31,23 +31,27 @@ def cartesian(particles: ak.Array) -> ak.Array:
     return ak.zip(momentum | {"E": pt * np.cosh(eta)})
 
 
+def mass_and_pt(px: np.ndarray, py: np.ndarray, pz: np.ndarray, energy: np.ndarray) -> Batch:
+    pt = np.hypot(px, py)
+    return {"mass": np.sqrt(np.maximum(energy**2 - pt**2 - pz**2, 0)), "pt": pt}
+
+
 def jet_images(constituents: ak.Array) -> tuple[np.ndarray, pd.DataFrame]:
     """One image per list of constituents (rows are phi, columns eta), and its jet's mass and pT."""
     momenta = cartesian(constituents)
     px, py, pz, energy = (ak.sum(momenta[name], axis=1).to_numpy() for name in momenta.fields)
-    jet_pt = np.hypot(px, py)
-    mass = np.sqrt(np.maximum(energy**2 - jet_pt**2 - pz**2, 0))
+    jets = mass_and_pt(px, py, pz, energy)
 
     jet = np.repeat(np.arange(len(constituents)), ak.num(constituents).to_numpy())
     pt, eta, phi = (ak.flatten(constituents[name]).to_numpy() for name in ("pt", "eta", "phi"))
     dphi = (phi - np.arctan2(py, px)[jet] + np.pi) % (2 * np.pi) - np.pi
-    deta = eta - np.arcsinh(pz[jet] / jet_pt[jet])
+    deta = eta - np.arcsinh(pz[jet] / jets["pt"][jet])
     row, column = (np.floor(d / PIXEL_WIDTH + PIXELS / 2).astype(int) for d in (dphi, deta))
     inside = (np.minimum(row, column) >= 0) & (np.maximum(row, column) < PIXELS)
     pixel = (jet * PIXELS + row) * PIXELS + column
     images = np.bincount(pixel[inside], pt[inside], minlength=len(constituents) * PIXELS**2)
     shaped = images.astype(np.float32).reshape(-1, PIXELS, PIXELS)
-    return shaped, pd.DataFrame({"mass": mass, "pt": jet_pt})
+    return shaped, pd.DataFrame(jets)
 
 
 def image_columns(particles: ak.Array, cluster: bool) -> tuple[np.ndarray, Batch]:

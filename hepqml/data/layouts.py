@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hepqml.data.events import PIXELS
 from hepqml.data.roles import is_bookkeeping, plain
 from hepqml.data.single_lepton import FEATURES
 from hepqml.data.table import Table, positional
@@ -107,9 +108,9 @@ def adc2021(table: Table) -> Table:
     return by_position(table, names).but(features=[n for n in names if not n.endswith("class")])
 
 
-def later(module: str, function: str) -> Callable[[Table], Table]:
+def later(module: str, function: str, *more: str) -> Callable[[Table], Table]:
     """For a layout whose module needs awkward, which is slow to load."""
-    return lambda table: getattr(import_module(f"hepqml.data.{module}"), function)(table)
+    return lambda table: getattr(import_module(f"hepqml.data.{module}"), function)(table, *more)
 
 
 def is_delphes(table: Table) -> bool:
@@ -125,6 +126,21 @@ def is_nanoaod(table: Table) -> bool:
 
 
 JET = "jet"  # the name of every layout that gives images
+
+
+def holds_images(table: Table) -> bool:
+    return table.unnamed(PIXELS**2) and set(table.shape) <= {1, PIXELS, PIXELS**2}
+
+
+def constituents(prefix: str) -> Layout:
+    def matches(table: Table) -> bool:
+        names = [prefix + field for field in ("pt", "eta", "phi")]
+        return table.has(*names) and table.head(table.column(names[0]).name).ndim == 2
+
+    return Layout(
+        JET, "lists of particles", matches, later("particle_lists", "named_lists", prefix)
+    )
+
 
 # A file takes the first that matches, unless the user names another.
 LAYOUTS = [
@@ -166,6 +182,9 @@ LAYOUTS = [
     Layout("adc2021", "ADC2021", lambda t: t.shape == (19, 4), adc2021, key="Particles"),
     Layout("lhc_olympics", "LHC Olympics features", lambda t: t.has("pxj1", "mj1", "tau3j2")),
     Layout("table", "a plain table", lambda t: True),
+    # Only load_jet_images gets this far.
+    Layout(JET, "an array of images", holds_images, later("particle_lists", "stored_images")),
+    *map(constituents, ("", "part_", "particle_", "constituent_")),
 ]  # fmt: skip
 
 
@@ -180,7 +199,8 @@ def find_layout(table: Table, name: str | None) -> Layout:
     if found := next(matching, None):
         return found
     possible = dict.fromkeys(layout.name for layout in LAYOUTS if layout.matches(table))
-    wanted = "particles to make jet images from" if name == JET else f"the layout {name}"
+    images = f"particles to make jet images from, nor images of {PIXELS} × {PIXELS} pixels"
+    wanted = images if name == JET else f"the layout {name}"
     raise InputError(
         f"it does not have {wanted}; its columns are {listed(table.names)}, and it can be read "
         f"with the layout {' or '.join(possible)}"

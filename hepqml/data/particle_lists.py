@@ -1,4 +1,4 @@
-"""Jet images from tables whose rows are zero-padded lists of particles."""
+"""Jet images from tables whose rows are lists of particles, or of pixels."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,21 @@ import awkward as ak
 import numpy as np
 
 from hepqml.data import images
-from hepqml.data.table import Batch, Builder, Table, positional
+from hepqml.data.events import PIXELS
+from hepqml.data.table import IMAGE, Batch, Builder, Table, positional
 from hepqml.data.values import as_numbers
 from hepqml.errors import InputError
 
 STEP = 2000  # events a batch
 LHCO_PARTICLES = 700
+NOT_FINITE = "some particles have NaN or infinite momenta; pad them with zeros"
 
 
 def matrices(batch: Batch, names: Sequence[str], per_particle: int) -> list[np.ndarray]:
     """One (events, particles) array for each quantity, from interleaved columns."""
     values = np.array([as_numbers(batch[name], name) for name in names])
     if not np.isfinite(values).all():
-        raise InputError("some particles have NaN or infinite momenta; pad them with zeros")
+        raise InputError(NOT_FINITE)
     return [values[i::per_particle].T for i in range(per_particle)]
 
 
@@ -53,3 +55,35 @@ def lhc_olympics(table: Table) -> Table:
 
     builder = Builder(build, images.COLUMNS, STEP, names, selects=False, clusters=True)
     return table.built(builder, label=label if table.has(label) else None)
+
+
+def named_lists(table: Table, prefix: str) -> Table:
+    """Columns of lists, which are ragged or padded with a pT of zero."""
+    names = {field: table.column(prefix + field).name for field in ("pt", "eta", "phi")}
+
+    def build(batch: Batch) -> tuple[np.ndarray, Batch]:
+        lists = {field: ak.from_regular(ak.Array(batch[name])) for field, name in names.items()}
+        if not all(ak.all(np.isfinite(values)) for values in lists.values()):
+            raise InputError(NOT_FINITE)
+        return images.image_columns(ak.zip(lists), cluster=True)
+
+    inputs = list(names.values())
+    return table.built(Builder(build, images.COLUMNS, STEP, inputs, selects=False, clusters=True))
+
+
+def stored_images(table: Table) -> Table:
+    """An array of images. A jet's mass and pT are those of its pixels, each taken as a particle."""
+    names = positional(PIXELS**2)
+    phi, eta = (np.indices((PIXELS, PIXELS)).reshape(2, -1) - PIXELS // 2) * images.PIXEL_WIDTH
+    directions = np.c_[np.cos(phi), np.sin(phi), np.sinh(eta), np.cosh(eta)]
+
+    def build(batch: Batch) -> tuple[np.ndarray, Batch]:
+        pixels = np.array([as_numbers(batch[name], name) for name in names], np.float32).T
+        if not (np.isfinite(pixels) & (pixels >= 0)).all():
+            raise InputError("some pixels are negative, NaN or infinite, and so cannot be pT")
+        passed = np.flatnonzero(pixels.any(axis=1))
+        jets = images.mass_and_pt(*(pixels[passed] @ directions).T)
+        return passed, {IMAGE: pixels[passed]} | jets
+
+    builder = Builder(build, images.COLUMNS, STEP, names, selects=False)
+    return table.built(builder, "Each jet's mass and pT are computed from its pixels.")

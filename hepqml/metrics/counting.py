@@ -9,8 +9,10 @@ from scipy.special import xlogy
 
 from hepqml.errors import InputError
 from hepqml.metrics.roc import class_shares, roc_curve, shares_by_score
+from hepqml.validation import event_weights
 
 MIN_BACKGROUND = 10  # effective events, below which a background estimate is not trusted
+CUT_BACKGROUND = 25  # what a chosen cut leaves, so that other events will mostly leave that too
 
 
 class Count(NamedTuple):
@@ -23,6 +25,18 @@ def effective_events(weights: ArrayLike) -> float:
     """Kish's number of unweighted events that would give a sum as precisely."""
     values = np.asarray(weights, dtype=float)
     return float(max(values.sum(), 0) ** 2 / (values @ values)) if values.any() else 0.0
+
+
+def tail_share(
+    scores: ArrayLike, background: ArrayLike, weights: ArrayLike | None = None
+) -> np.ndarray:
+    """For each score, the share of the background's scores that are at least as high."""
+    known = np.asarray(background)
+    order = np.argsort(-known)
+    above = np.r_[0, event_weights(weights, len(known))[order].cumsum()]
+    # Negative weights must not make a higher score look commoner than a lower one.
+    shares = np.clip(np.maximum.accumulate(above / above[-1]), 0, 1)
+    return shares[np.searchsorted(-known[order], -np.asarray(scores), side="right")]
 
 
 def signal_efficiency(
@@ -67,7 +81,7 @@ def best_cut(
     totals: Sequence[float],
     uncertainty: float = 0.1,
 ) -> float:
-    """The lowest score to keep for the best significance, with MIN_BACKGROUND events left.
+    """The lowest score to keep for the best significance, with CUT_BACKGROUND events left.
 
     `totals` are the expected numbers of background and signal events before any cut.
     """
@@ -76,7 +90,7 @@ def best_cut(
     squares = np.bincount(rank, (shares * ~is_signal) ** 2)
     background, signal, variance = (np.cumsum(v[::-1])[::-1] for v in (*at_each, squares))
     found = asimov_significance(totals[1] * signal, totals[0] * background, uncertainty)
-    trusted = (background > 0) & (background**2 >= (MIN_BACKGROUND - 1e-9) * variance)
+    trusted = (background > 0) & (background**2 >= CUT_BACKGROUND * variance)
     best = np.where(trusted, found, -1).argmax()
     return float(np.unique(scores)[best]) if best else -np.inf
 
@@ -89,7 +103,17 @@ def yields_above(
     totals: Sequence[float],
     uncertainty: float = 0.1,
 ) -> Count:
-    """The expected events with a score of at least `cut`, and their significance."""
-    is_signal, shares = class_shares(labels, weights)
-    b, s = np.bincount(is_signal, shares * (np.asarray(scores) >= cut)) * totals
-    return Count(float(b), float(s), float(asimov_significance(s, b, uncertainty)))
+    """The expected events with a score of at least `cut`, and their significance.
+
+    That is NaN if fewer than MIN_BACKGROUND effective background events support it.
+    """
+    (is_signal, shares), kept = class_shares(labels, weights), np.asarray(scores) >= cut
+    b, s = np.bincount(is_signal, shares * kept) * totals
+    found = (
+        asimov_significance(s, b, uncertainty) if supported(shares[kept & ~is_signal]) else np.nan
+    )
+    return Count(float(b), float(s), float(found))
+
+
+def supported(weights: ArrayLike, least: float = MIN_BACKGROUND) -> bool:
+    return round(effective_events(weights), 6) >= least

@@ -1,5 +1,6 @@
 """What the estimators share."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -21,6 +22,12 @@ def continuous_score(classifier: Any, X: ArrayLike) -> np.ndarray:
     if hasattr(classifier, "decision_function"):
         return np.asarray(classifier.decision_function(X))
     return np.asarray(classifier.predict_proba(X)[:, 1])
+
+
+def own_weights(X: Any, weights: ArrayLike | None, n_events: int) -> np.ndarray:
+    """Those given, or else those that X brings."""
+    brought = X.weights if isinstance(X, Events | JetImages) else None
+    return event_weights(brought if weights is None else weights, n_events)
 
 
 class Estimator(BaseEstimator):
@@ -92,14 +99,29 @@ class Classifier(ClassifierMixin, Estimator):
             )
         if len(classes) > 2 and isinstance(self, BinaryClassifier):
             raise InputError(f"Only binary classification is supported. Found {listed(classes)}.")
-        if sample_weight is None and isinstance(X, Events | JetImages):
-            sample_weight = X.weights
-        weights = event_weights(sample_weight, n_events)
+        weights = own_weights(X, sample_weight, n_events)
         if not (counts := np.bincount(target, weights > 0)).all():
             raise InputError(
                 f"every weight of class {classes[counts.argmin()]} is zero or negative"
             )
         return classes, target, weights
+
+    def _validation(
+        self, given: Any, classes: np.ndarray, checked: Callable[[Any], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The values, positions among `classes`, and weights of (X, y) or (X, y, weights)."""
+        if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+            raise InputError("validation must be (X, y) or (X, y, weights)")
+        X, y, weights = (*given, None)[:3]
+        values, labels = checked(X), np.ravel(y)
+        if len(labels) != len(values):
+            raise InputError(f"validation has {len(values):,} events but {len(labels):,} labels")
+        if set(labels) != set(classes):
+            raise InputError(
+                f"validation has the classes {listed(np.unique(labels))}, "
+                f"but training has {listed(classes)}"
+            )
+        return values, np.searchsorted(classes, labels), own_weights(X, weights, len(values))
 
 
 class BinaryClassifier(Classifier):

@@ -6,9 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.ensemble import IsolationForest
+from sklearn.neural_network import MLPRegressor
+from sklearn.preprocessing import StandardScaler
 
 from hepqml.data.events import Events
 from hepqml.models.base import Estimator
+
+AUTOENCODER_EPOCHS = 30
 
 
 class Baseline(Estimator, ABC):
@@ -53,3 +57,31 @@ class Mahalanobis(Baseline):
     def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
         offsets = (self._features(X) - self.mean_) / self.scale_
         return np.sum(offsets @ self.precision_ * offsets, axis=1)
+
+
+class Autoencoder(Baseline):
+    """The squared error of a network that has learnt to rebuild the background from 8 numbers."""
+
+    def __init__(self, standardise: bool = True, random_state: Any = None) -> None:
+        self.standardise = standardise
+        self.random_state = random_state
+
+    def _fit(self, values: np.ndarray, weights: np.ndarray | None) -> None:
+        self.scaler_ = StandardScaler(with_std=self.standardise).fit(values)
+        inputs = self._inputs(values)
+        self.network_ = MLPRegressor(
+            hidden_layer_sizes=(64, 8, 64),
+            learning_rate_init=0.003,
+            random_state=self.random_state,
+        )
+        for _ in range(AUTOENCODER_EPOCHS):
+            self.network_.partial_fit(
+                inputs, inputs, None if weights is None else weights / weights.mean()
+            )
+
+    def _inputs(self, values: np.ndarray) -> np.ndarray:
+        return np.arcsinh(self.scaler_.transform(values)).astype(np.float32)
+
+    def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
+        inputs = self._inputs(self._features(X))
+        return np.sum((self.network_.predict(inputs) - inputs) ** 2, axis=1, dtype=float)

@@ -16,7 +16,7 @@ from hepqml.models.base import BinaryClassifier
 from hepqml.quantum import expectation
 from hepqml.quantum.ansatz import Ansatz, Coupling
 from hepqml.splitting import held_out
-from hepqml.validation import listed, require_between, require_whole
+from hepqml.validation import require_between, require_whole
 
 VALIDATE_EVERY = 5  # epochs
 DECAYS, EPSILON = (0.9, 0.99), 1e-8  # Adam's, as in PennyLane, which the paper used
@@ -85,7 +85,7 @@ class VQC(BinaryClassifier):
 
         judged = None
         if self.patience is not None and validation is not None:
-            judged = self._validation(validation, classes)
+            judged = self._validation(validation, classes, self._features)
         elif self.patience is not None:
             groups = X.groups[used] if isinstance(X, Events) else np.arange(len(used))
             kept, spare = held_out(groups, target[used], self.validation_fraction, rng)
@@ -126,20 +126,6 @@ class VQC(BinaryClassifier):
             if improved and epoch > max(self.min_epochs, improved + (self.patience or 0)):
                 break
         self._history, self.n_iter_ = np.array(rows), len(rows)
-
-    def _validation(self, given: Any, classes: np.ndarray) -> tuple[Any, ...]:
-        if not isinstance(given, tuple | list) or len(given) not in (2, 3):
-            raise InputError("validation must be (X, y) or (X, y, weights)")
-        X, y, weights = (*given, None)[:3]
-        angles, labels = self._features(X), np.ravel(y)
-        if len(labels) != len(angles):
-            raise InputError(f"validation has {len(angles):,} events but {len(labels):,} labels")
-        if set(labels) != set(classes):
-            raise InputError(
-                f"validation has the classes {listed(np.unique(labels))}, "
-                f"but training has {listed(classes)}"
-            )
-        return angles, labels, X.weights if weights is None and isinstance(X, Events) else weights
 
     def _check_settings(self) -> None:
         require_whole(1, n_layers=self.n_layers, max_epochs=self.max_epochs)

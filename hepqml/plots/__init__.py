@@ -1,17 +1,19 @@
 """Table in, figure out."""
 
+from hepqml.plots.awareness import awareness_scan, learning_curves, reach, simplex, softmax_outputs
 from hepqml.plots.circuit import overlap_circuit, variational_circuit
 from hepqml.plots.classifiers import intervals, roc_bands, sample_aucs, selection_grid
 from hepqml.plots.curves import auc_against_width, leak_test, paired_differences, roc_curves
 from hepqml.plots.maps import correlations, gram_matrix, mean_images, single_feature_aucs
 from hepqml.plots.scans import ablation, ablation_overview, concentration, growth
-from hepqml.plots.spectra import distributions
+from hepqml.plots.spectra import distributions, sculpted
 from hepqml.plots.style import use_style
 
 __all__ = [
     "ablation",
     "ablation_overview",
     "auc_against_width",
+    "awareness_scan",
     "concentration",
     "correlations",
     "distributions",
@@ -19,14 +21,19 @@ __all__ = [
     "growth",
     "intervals",
     "leak_test",
+    "learning_curves",
     "mean_images",
     "overlap_circuit",
     "paired_differences",
+    "reach",
     "roc_bands",
     "roc_curves",
     "sample_aucs",
+    "sculpted",
     "selection_grid",
+    "simplex",
     "single_feature_aucs",
+    "softmax_outputs",
     "use_style",
     "variational_circuit",
 ]

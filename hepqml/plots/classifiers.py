@@ -19,7 +19,7 @@ def selection_grid(summary: pd.DataFrame) -> Figure:
     table = summary.assign(layers=[json.loads(s).get("n_layers", 0) for s in summary.settings])
     depths, sizes = table.layers.unique(), table.n_train.unique()
     height = 2.3 if len(depths) == 1 else 1.6
-    figure, axes = panels(len(depths) * len(sizes), len(sizes), height, sharex=True, sharey=True)
+    figure, axes = panels(len(depths) * len(sizes), len(sizes), height, sharex=True, sharey="row")
     for (layers, size), ax in zip(product(depths, sizes), axes, strict=True):
         here = table[(table.layers == layers) & (table.n_train == size)]
         for name, curve in here.groupby("selection"):

@@ -4,12 +4,21 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, cycle
 
 import numpy as np
+import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from hepqml.data.events import Events
-from hepqml.plots.style import GREY, SAMPLE_COLOURS, axis_label, legend_above, literal, panels
+from hepqml.plots.style import (
+    GREY,
+    MODEL_STYLES,
+    SAMPLE_COLOURS,
+    axis_label,
+    legend_above,
+    literal,
+    panels,
+)
 from hepqml.validation import event_weights
 
 MAX_PANELS = 48
@@ -61,3 +70,18 @@ def bin_edges(columns: Sequence[np.ndarray]) -> np.ndarray:
         step = np.ceil((high - low + 1) / BINS)
         return low - 0.5 + step * np.arange((high - low) // step + 2)
     return np.linspace(low, high, BINS + 1)
+
+
+def sculpted(shapes: pd.DataFrame, label: str) -> Figure:
+    """A variable's distribution in the background, before and after each model's cut."""
+    figure, (ax,) = panels(1, 1, 2.8)
+    for model, shape in shapes.groupby("model", sort=False):
+        edges = [*shape.low, shape.high.iloc[-1]]
+        if model in MODEL_STYLES:
+            colour, line, _ = MODEL_STYLES[model]
+            ax.stairs(shape.share.fillna(0), edges, color=colour, ls=line, lw=1.3, label=model)
+        else:
+            ax.stairs(shape.share, edges, color=GREY, fill=True, alpha=0.35, label=model)
+    ax.set(xlabel=axis_label(label), ylabel="share of events per bin")
+    legend_above(figure, columns=3)
+    return figure

@@ -31,8 +31,12 @@ MODEL_STYLES = {
     "logistic regression": (GREY, ":", "<"),
     "MLP": (GREEN, "-.", ">"),
     "boosted trees": (BLACK, "-.", "*"),
+    "with awareness": (BLUE, "-", "o"),
+    "without awareness": (VERMILION, "--", "s"),
+    "autoencoder": (GREEN, "-.", "^"),
+    "jet mass": (BLACK, ":", "v"),
 }
-IN_GEV = re.compile(r"HT|MET[po]|MT|LepPt|all\w+(Mass|Pt)|\w+_(PT|Mass|MET|HT)")
+IN_GEV = re.compile(r"jet mass|HT|MET[po]|MT|LepPt|all\w+(Mass|Pt)|\w+_(PT|Mass|MET|HT)")
 
 
 def use_style() -> None:

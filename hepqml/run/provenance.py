@@ -7,7 +7,18 @@ from pathlib import Path
 from typing import Any
 
 FILE = "provenance.json"
-LIBRARIES = ("hepqml", "numpy", "scipy", "numba", "pandas", "scikit-learn", "qiskit", "papermill")
+LIBRARIES = (
+    "hepqml",
+    "numpy",
+    "scipy",
+    "numba",
+    "pandas",
+    "scikit-learn",
+    "qiskit",
+    "qiskit-ibm-runtime",
+    "torch",
+    "papermill",
+)
 
 
 def versions() -> dict[str, str]:

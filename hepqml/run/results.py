@@ -69,7 +69,9 @@ def as_cell(value: Any) -> str:
     if pd.isna(value):
         return "–"
     if isinstance(value, float):
-        if abs(value) >= 1000:
+        if abs(value) >= 100:
             return f"{value:,.0f}"
+        if abs(value) >= 10:
+            return f"{value:.1f}"
         return f"{value:.2g}" if 0 < abs(value) < 0.001 else f"{value:.3f}"
     return f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else str(value)

@@ -17,7 +17,7 @@ from hepqml.studies.qsvc import (
     differences,
 )
 from hepqml.studies.trials import Trial
-from hepqml.studies.verdicts import bullets, plus_minus, tally
+from hepqml.studies.verdicts import bullets, overall, plus_minus, tally
 
 # Table I: model, strength, features, then (mean, spread) for scrambled, Higgs and graviton events.
 TABLE_I = (
@@ -75,14 +75,8 @@ def claims(best: pd.DataFrame, trials: dict[Strength, Trial]) -> pd.DataFrame:
     )
     rows = []
     for claim, first, second, relevant in statements:
-        agree, against, undecided = tally(differences(best[relevant], trials, [(first, second)]))
-        if agree and against:
-            verdict = "mixed"
-        elif agree or against:
-            verdict = ("holds" if agree else "fails") + (" in part" if undecided else "")
-        else:
-            verdict = "undecided" if undecided else "not tested"
-        rows.append((claim, verdict, agree, against, undecided))
+        counts = tally(differences(best[relevant], trials, [(first, second)]))
+        rows.append((claim, overall(*counts), *counts))
     return pd.DataFrame(rows, columns=["the paper's claim", "here", "for", "against", "undecided"])
 
 

@@ -28,6 +28,21 @@ def outcome(gain: Difference, words: tuple[str, ...] = ("holds", "fails", "undec
     return words[0] if gain.low > 0 else words[1] if gain.high < 0 else words[2]
 
 
+def within(gain: Difference, low: float, high: float) -> str:
+    if low < gain.low and gain.high < high:
+        return "holds"
+    return "fails" if gain.low > high or gain.high < low else "undecided"
+
+
+def overall(agree: int, against: int, undecided: int) -> str:
+    """The verdict on a claim that several intervals speak to."""
+    if agree and against:
+        return "mixed"
+    if agree or against:
+        return ("holds" if agree else "fails") + (" in part" if undecided else "")
+    return "undecided" if undecided else "not tested"
+
+
 def standing(gain: Difference) -> str:
     return outcome(gain, ("ahead of", "behind", "not distinguishable from"))
 

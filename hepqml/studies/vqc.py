@@ -31,7 +31,8 @@ from hepqml.studies.supervised import Task
 SVM, QUANTUM, SEPARABLE = "SVM", "VQC", "VQC, no CNOTs"
 LOGISTIC, MLP, TREES = "logistic regression", "MLP", "boosted trees"
 ALL = "all features"
-SVC_STEPS = 300_000  # with a large C, libsvm can need hours for a polynomial kernel
+# With a large C, libsvm can need hours for a polynomial kernel.
+SVC_STEPS, PRELIMINARY_STEPS = 20_000_000, 300_000
 BUILDERS: dict[str, Callable[[], Any]] = {
     SVM: partial(SVC, max_iter=SVC_STEPS),
     QUANTUM: VQC,
@@ -40,7 +41,7 @@ BUILDERS: dict[str, Callable[[], Any]] = {
     RBF_TUNED: SVC,
     LOGISTIC: LogisticRegression,
     MLP: partial(MLPClassifier, (16,), solver="lbfgs"),
-    TREES: partial(HistGradientBoostingClassifier, max_depth=4, early_stopping=False),
+    TREES: partial(HistGradientBoostingClassifier, max_depth=4, max_bins=32, early_stopping=False),
 }
 PENALTIES = [1e-4, 1e-3, 0.01, 0.1, 1, 10, 100, 1000]
 TABLE_3: list[dict[str, list[Any]]] = [
@@ -74,10 +75,10 @@ def candidates(model: str, selections: Iterable[str], grid: Any) -> list[Candida
 
 
 def train(
-    task: Task, candidate: Candidate, size: int, width: int, number: int, seed: int
+    task: Task, candidate: Candidate, size: int, width: int, number: int, seed: int, **more: Any
 ) -> Pipeline:
     """A scaler and a classifier, fitted on the first `width` features of one training sample."""
-    classifier = BUILDERS[candidate.model]().set_params(**json.loads(candidate.settings))
+    classifier = BUILDERS[candidate.model]().set_params(**json.loads(candidate.settings), **more)
     if hasattr(classifier, "random_state"):
         classifier.random_state = int(np.random.default_rng((seed, number)).integers(2**31))
     scaler = MinMaxScaler(ANGLES) if isinstance(classifier, VQC | QSVC) else StandardScaler()
@@ -104,7 +105,8 @@ def scan(
 
     def point(candidate: Candidate, size: int, width: int, number: int) -> pd.DataFrame:
         start = time.thread_time()
-        model = train(tasks[candidate.selection], candidate, size, width, number, seed)
+        limit = {"max_iter": PRELIMINARY_STEPS} if preliminary and candidate.model == SVM else {}
+        model = train(tasks[candidate.selection], candidate, size, width, number, seed, **limit)
         row = candidate._asdict() | {"n_train": size, "n_features": width, "sample": number}
         row |= {
             "seconds": time.thread_time() - start,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hepqml.data.events import Events
-from hepqml.metrics import Difference, best_cut, yields_above
+from hepqml.metrics import best_cut, yields_above
 from hepqml.studies import verdicts
 from hepqml.studies.supervised import Task
 from hepqml.studies.verdicts import difference_on, interval, plus_minus, standing
@@ -70,10 +70,9 @@ def overview(summary: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns="std").rename(columns=names)
 
 
-def timings(field: pd.DataFrame) -> str:
-    seconds = field.groupby("model", sort=False).seconds.median()
-    each = ", ".join(f"{model} {1000 * time:,.0f} ms" for model, time in seconds.items())
-    return f"One fit on one core took: {each}. For quantum models that is the time to simulate it."
+def with_times(table: pd.DataFrame, field: pd.DataFrame) -> pd.DataFrame:
+    seconds = field.groupby("model").seconds.median()
+    return table.assign(**{"one fit": table.model.map(1000 * seconds).map("{:,.0f} ms".format)})
 
 
 def yields(field: pd.DataFrame, task: Task, expected: Mapping[str, float]) -> pd.DataFrame:
@@ -103,14 +102,8 @@ def claims(runs: pd.DataFrame, test: Events) -> pd.DataFrame:
     winners = verdicts.scores_by_model(best(runs))
     gain = difference_on(test, winners[QUANTUM], winners[SVM])
     claim = f"The best VQC and SVM are compatible, within {COMPATIBLE}"
-    rows.append((claim, within(gain, COMPATIBLE), *gain))
+    rows.append((claim, verdicts.within(gain, -COMPATIBLE, COMPATIBLE), *gain))
     return pd.DataFrame(rows, columns=["the paper's claim", "here", "difference", "low", "high"])
-
-
-def within(gain: Difference, margin: float) -> str:
-    if -margin < gain.low and gain.high < margin:
-        return "holds"
-    return "fails" if gain.low > margin or gain.high < -margin else "undecided"
 
 
 def conclusion(field: pd.DataFrame, paired: pd.DataFrame, verdict: pd.DataFrame, task: Task) -> str:

@@ -1,0 +1,1 @@
+"""Anomaly Awareness (Khosa and Sanz, arXiv:2007.14462): networks that doubt what is unfamiliar."""

@@ -1,0 +1,158 @@
+"""Algorithm 1 of Khosa's talk: a prior run on l1, then a run on l1 + lambda l2."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy, log_softmax
+from tqdm import trange
+
+from hepqml.errors import InputError
+from hepqml.files import replacing
+from hepqml.models.aware.networks import Dropout, Recipe, initialise
+from hepqml.parallel import openmp_threads
+from hepqml.quantum.gram import thread_count
+
+HISTORY = ("epoch", "l1", "l2", "accuracy", "validation_l1", "validation_accuracy")
+BLOCK = 1024
+
+
+class Examples(NamedTuple):
+    inputs: np.ndarray
+    weights: np.ndarray
+    target: np.ndarray | None = None  # anomalies have none
+
+
+def classification_loss(
+    logits: torch.Tensor, target: torch.Tensor, weights: torch.Tensor
+) -> torch.Tensor:
+    """l1, for weights whose mean over all the events is 1."""
+    return (weights * cross_entropy(logits, target, reduction="none")).mean()
+
+
+def awareness_loss(logits: torch.Tensor) -> torch.Tensor:
+    """l2: the cross-entropy against the uniform distribution. It is least, ln(classes), there."""
+    return -log_softmax(logits, dim=1).mean()
+
+
+@contextmanager
+def running_on(device: str | None) -> Iterator[torch.device]:
+    try:
+        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.empty(0, device=chosen)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"the device {device!r} cannot be used: {error}") from None
+    if chosen.type == "cuda":  # cuDNN's fastest sums have no fixed order
+        torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
+    with openmp_threads(min(torch.get_num_threads(), thread_count())):
+        yield chosen
+
+
+def placed(values: np.ndarray, device: torch.device) -> torch.Tensor:
+    tensor = torch.tensor(values, dtype=torch.float32, device=device)
+    return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+
+
+@torch.no_grad()
+def logits_of(network: nn.Module, inputs: np.ndarray, device: torch.device) -> torch.Tensor:
+    blocks = np.split(inputs, range(BLOCK, len(inputs), BLOCK))
+    network.eval()
+    return torch.cat([network(placed(block, device)) for block in blocks]).cpu()
+
+
+@dataclass(frozen=True)
+class Training:
+    recipe: Recipe
+    prior_epochs: int
+    awareness: float
+    anomaly_share: float
+    normal: Examples
+    anomalies: Examples | None
+    validation: Examples | None
+    seed: int
+
+    def run(self, network: nn.Module, device: torch.device, checkpoint: Path | None) -> np.ndarray:
+        """Train the network, and return a row of HISTORY per epoch.
+
+        Each epoch is seeded by its number, so one that is resumed repeats the same draws.
+        """
+        initialise(network, torch.Generator().manual_seed(self.seed))
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        optimiser, history = torch.optim.Adam(network.parameters(), fused=True), []
+        if checkpoint and checkpoint.exists():
+            weights, moments, history = torch.load(checkpoint, device, weights_only=True)
+            network.load_state_dict(weights)
+            optimiser.load_state_dict(moments)
+
+        normal, last = self.normal, self.prior_epochs + self.recipe.epochs
+        tensors = (
+            placed(normal.inputs, device),
+            torch.tensor(normal.target, device=device),
+            placed(normal.weights / normal.weights.mean(), device),
+            placed(self.anomalies.inputs if self.anomalies else normal.inputs[:0], device),
+        )
+        done = len(history)
+        for epoch in trange(done, last, initial=done, total=last, delay=3, leave=False):
+            losses = self._epoch(network, optimiser, epoch, *tensors)
+            if not math.isfinite(losses[0]):
+                raise InputError("the training diverged; lower learning_rate")
+            history.append([epoch + 1, *losses, *self._validate(network, device)])
+            if checkpoint:
+                with replacing(checkpoint) as scratch:
+                    torch.save([network.state_dict(), optimiser.state_dict(), history], scratch)
+        if checkpoint:
+            checkpoint.unlink(missing_ok=True)
+        return np.array(history)
+
+    def _epoch(
+        self, network: nn.Module, optimiser: torch.optim.Adam, epoch: int, *tensors: torch.Tensor
+    ) -> list[float]:
+        inputs, target, weights, anomalies = tensors
+        rng, device = np.random.default_rng((self.seed, epoch)), inputs.device
+        generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
+        for layer in network.train().modules():
+            if isinstance(layer, Dropout):
+                layer.generator = generator
+
+        n_steps = math.ceil(len(inputs) / self.recipe.batch_size)
+        batches = torch.tensor(rng.permutation(len(inputs)), device=device).tensor_split(n_steps)
+        drawn = torch.tensor(self._draw_anomalies(epoch, n_steps, rng), device=device)
+        sums = torch.zeros(3, device=device)
+        for step, (rows, others) in enumerate(zip(batches, drawn, strict=True)):
+            logits = network(torch.cat([inputs[rows], anomalies[others]]))
+            l1 = classification_loss(logits[: len(rows)], target[rows], weights[rows])
+            l2 = awareness_loss(logits[len(rows) :])  # NaN if there are none
+            optimiser.zero_grad()
+            (l1 + self.awareness * l2 if len(others) else l1).backward()
+            optimiser.param_groups[0]["lr"] = self._rate(epoch + (step + 0.5) / n_steps)
+            optimiser.step()
+            right = weights[rows] * (logits[: len(rows)].argmax(dim=1) == target[rows])
+            sums += len(rows) * torch.stack([l1, l2, right.mean()]).detach()
+        return list((sums / len(inputs)).tolist())
+
+    def _draw_anomalies(self, epoch: int, n_steps: int, rng: np.random.Generator) -> np.ndarray:
+        """Those of each step, drawn by their weights."""
+        if self.anomalies is None or epoch < self.prior_epochs:
+            return np.empty((n_steps, 0), int)
+        per_step = math.ceil(self.anomaly_share * len(self.normal.inputs) / n_steps)
+        chances = self.anomalies.weights / self.anomalies.weights.sum()
+        return rng.choice(len(chances), (n_steps, per_step), p=chances)
+
+    def _rate(self, epochs: float) -> float:
+        prior, recipe = self.prior_epochs, self.recipe
+        done = epochs / prior if epochs < prior else (epochs - prior) / recipe.epochs
+        return recipe.learning_rate * (min(done / 0.1, (1 - done) / 0.9) if recipe.anneal else 1)
+
+    def _validate(self, network: nn.Module, device: torch.device) -> list[float]:
+        if self.validation is None:
+            return [math.nan] * 2
+        inputs, weights, target = self.validation
+        logits, shares = logits_of(network, inputs, device), weights / weights.mean()
+        loss = classification_loss(logits, torch.tensor(target), torch.tensor(shares))
+        return [float(loss), float(np.mean(shares * (logits.argmax(dim=1).numpy() == target)))]

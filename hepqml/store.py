@@ -1,0 +1,57 @@
+"""Folders for work in progress, named by a hash of the code, the data and the settings."""
+
+import hashlib
+import shutil
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import cloudpickle
+import numpy as np
+
+from hepqml.files import cache_folder
+
+KEEP_DAYS = 14
+
+
+def open_store(work: object, parent: str | Path | None = None) -> Path:
+    """The folder for this work, by default in the cache, from which long unused ones go."""
+    cache = cache_folder() / "work"
+    folder = Path(parent or cache).expanduser() / fingerprint((CODE_AT_IMPORT, code(), work))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.touch()
+    for other in cache.glob("*"):
+        with suppress(FileNotFoundError):  # another run was first
+            if time.time() - other.stat().st_mtime > KEEP_DAYS * 86_400:
+                shutil.rmtree(other)
+    return folder
+
+
+class ByValue(cloudpickle.Pickler):
+    def persistent_id(self, value: object) -> bytes | None:
+        """A pickle tells whether equal strings are one object, which a restart may change."""
+        return repr(value).encode() if isinstance(value, str | np.dtype) else None
+
+
+def fingerprint(value: object) -> str:
+    digest = hashlib.sha256()
+    ByValue(SimpleNamespace(write=digest.update), protocol=4).dump(value)
+    return digest.hexdigest()[:32]
+
+
+def code() -> str:
+    """A hash of hepqml's source, the user's own modules, and the installed libraries' versions."""
+    sources = set(Path(__file__).parent.rglob("*.py"))
+    for module in list(sys.modules.values()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and not file.startswith((sys.prefix, sys.base_prefix)):
+            sources.add(Path(file))
+    libraries = sorted(path.name for entry in sys.path for path in Path(entry).glob("*.dist-info"))
+    texts = [path.read_bytes() for path in sorted(sources) if path.is_file()]
+    return fingerprint((sys.version, libraries, texts))
+
+
+# A file that is edited later is not the code that runs, so its new text alone must not be the key.
+CODE_AT_IMPORT = code()
