@@ -7,6 +7,9 @@ from typing import Any
 _HOMES = {
     "AnomalyAwareCNN": "models.aware.estimators",
     "AnomalyAwareMLP": "models.aware.estimators",
+    "DeviceError": "errors",
+    "DeviceKernel": "hardware.frontends",
+    "DeviceVQC": "hardware.frontends",
     "Events": "data.events",
     "InputError": "errors",
     "ProjectedKernel": "quantum.projected",

@@ -1,5 +1,9 @@
-"""The one error that hepqml raises for a fault in what it was given."""
+"""The errors that hepqml raises."""
 
 
 class InputError(ValueError):
     """Bad data, a bad setting or a missing program. The message names the cause."""
+
+
+class DeviceError(RuntimeError):
+    """IBM's service or a job failed. What was paid for is stored, and another run goes on."""

@@ -64,7 +64,10 @@ DATA_SETS = {
     ),
     "lhco_events": DataSet(
         "LHC Olympics R&D dijets, as particles", UNKNOWN, CC_BY,
-        zenodo(6466204, {f"{LHCO}.h5": "629789d55813be3860781b084ae7f1de"}),
+        zenodo(6466204, {
+            f"{LHCO}.h5": "629789d55813be3860781b084ae7f1de",
+            "events_anomalydetection_Z_XY_qqq.h5": "54e123a86143b668f9cb76905152a124",
+        }),
     ),
     "adc2021": DataSet(
         "ADC2021's background and four signals", UNKNOWN, CC_BY,

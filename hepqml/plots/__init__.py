@@ -4,6 +4,7 @@ from hepqml.plots.awareness import awareness_scan, learning_curves, reach, simpl
 from hepqml.plots.circuit import overlap_circuit, variational_circuit
 from hepqml.plots.classifiers import intervals, roc_bands, sample_aucs, selection_grid
 from hepqml.plots.curves import auc_against_width, leak_test, paired_differences, roc_curves
+from hepqml.plots.devices import qubit_layout, shots_scan
 from hepqml.plots.maps import correlations, gram_matrix, mean_images, single_feature_aucs
 from hepqml.plots.scans import ablation, ablation_overview, concentration, growth
 from hepqml.plots.spectra import distributions, sculpted
@@ -25,12 +26,14 @@ __all__ = [
     "mean_images",
     "overlap_circuit",
     "paired_differences",
+    "qubit_layout",
     "reach",
     "roc_bands",
     "roc_curves",
     "sample_aucs",
     "sculpted",
     "selection_grid",
+    "shots_scan",
     "simplex",
     "single_feature_aucs",
     "softmax_outputs",

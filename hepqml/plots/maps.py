@@ -55,7 +55,9 @@ def single_feature_aucs(table: pd.DataFrame) -> Figure:
     )
 
 
-def gram_matrix(gram: np.ndarray, labels: np.ndarray, per_class: int = 50) -> Figure:
+def gram_matrix(
+    gram: np.ndarray, labels: np.ndarray, per_class: int = 50, title: str = ""
+) -> Figure:
     """The first events of each class, the background first."""
     plain, scrambled = (np.flatnonzero(labels == label)[:per_class] for label in (0, 1))
     rows = np.concatenate([plain, scrambled])
@@ -75,6 +77,7 @@ def gram_matrix(gram: np.ndarray, labels: np.ndarray, per_class: int = 50) -> Fi
         axis.set_ticks(middles, ["background", "scrambled"], rotation=turn, va="center")
         line(len(plain), color="white", linewidth=1)
     ax.tick_params(length=0, pad=10)
+    ax.set_title(title)
     return figure
 
 

@@ -21,6 +21,8 @@ from traitlets.config import Config
 
 from hepqml.run.parameters import read_notebook
 
+OUR_ERRORS = ("InputError", "DeviceError")  # their messages say it all
+
 
 class OwnKernel(AsyncKernelManager):
     """Starts this interpreter, whichever kernel the notebook names."""
@@ -89,9 +91,7 @@ def execute(
                 on_cell_start=progress.start_cell,
             )
         except PapermillExecutionError as error:
-            cause = (
-                error.evalue if error.ename == "InputError" else f"{error.ename}: {error.evalue}"
-            )
+            cause = error.evalue if error.ename in OUR_ERRORS else f"{error.ename}: {error.evalue}"
         except DeadKernelError:
             cause = "the kernel died, which most often means that memory ran out"
         else:

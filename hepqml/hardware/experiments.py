@@ -1,0 +1,84 @@
+"""What is run: one circuit with parameters, and the value that each of its outcomes stands for."""
+
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from qiskit.circuit import ClassicalRegister, ParameterVector, QuantumCircuit
+
+from hepqml.quantum.ansatz import Ansatz
+from hepqml.quantum.feature_map import FeatureMap
+
+DECIMALS = 6  # of an angle. Another machine's rounding must not make it another experiment.
+
+
+def rounded(angles: np.ndarray) -> np.ndarray:
+    return np.round(angles, DECIMALS) + 0.0  # which turns -0.0 to 0.0
+
+
+class Experiment(ABC):
+    """A row of parameters holds those named x, and then any named y."""
+
+    @abstractmethod
+    def description(self) -> dict[str, Any]:
+        """All that fixes the circuit. Stored counts are found by it, so it must never change."""
+
+    @abstractmethod
+    def circuit(self) -> QuantumCircuit: ...
+
+    @abstractmethod
+    def outcomes(self) -> list[str]:
+        """The bit strings whose value may differ from 0."""
+
+    @abstractmethod
+    def value(self, outcome: str) -> float: ...
+
+
+@dataclass(frozen=True)
+class Overlap(Experiment):
+    """U(x), a barrier, and the inverse of U(y). K(x, y) is the chance of all zeros."""
+
+    feature_map: FeatureMap
+
+    def description(self) -> dict[str, Any]:
+        return {"kind": "overlap"} | asdict(self.feature_map)
+
+    def circuit(self) -> QuantumCircuit:
+        circuit = self.feature_map.circuit()
+        other = circuit.assign_parameters(ParameterVector("y", circuit.num_qubits)).inverse()
+        circuit.barrier()
+        return measuring(circuit.compose(other), range(circuit.num_qubits))
+
+    def outcomes(self) -> list[str]:
+        return ["0" * self.feature_map.n_qubits]
+
+    def value(self, outcome: str) -> float:
+        return float("1" not in outcome)
+
+
+@dataclass(frozen=True, eq=False)
+class Score(Experiment):
+    """A trained variational circuit, whose score is the mean Z of the measured qubits."""
+
+    ansatz: Ansatz
+    weights: np.ndarray
+
+    def description(self) -> dict[str, Any]:
+        return {"kind": "score", "weights": rounded(self.weights).tolist()} | asdict(self.ansatz)
+
+    def circuit(self) -> QuantumCircuit:
+        return measuring(self.ansatz.circuit(rounded(self.weights)), self.ansatz.measured)
+
+    def outcomes(self) -> list[str]:
+        return ["".join(bits) for bits in product("01", repeat=len(self.ansatz.measured))]
+
+    def value(self, outcome: str) -> float:
+        return 1 - 2 * outcome.count("1") / len(outcome)
+
+
+def measuring(circuit: QuantumCircuit, qubits: range) -> QuantumCircuit:
+    circuit.add_register(register := ClassicalRegister(len(qubits), "bits"))
+    circuit.measure(qubits, register)
+    return circuit
