@@ -7,11 +7,13 @@ from typing import Any
 _HOMES = {
     "AnomalyAwareCNN": "models.aware.estimators",
     "AnomalyAwareMLP": "models.aware.estimators",
+    "AnomalyDetector": "models.anomaly_detector",
     "DeviceError": "errors",
     "DeviceKernel": "hardware.frontends",
     "DeviceVQC": "hardware.frontends",
     "Events": "data.events",
     "InputError": "errors",
+    "OneClassQSVM": "models.qsvc",
     "ProjectedKernel": "quantum.projected",
     "QSVC": "models.qsvc",
     "QuantumKernel": "quantum.kernel",
@@ -19,6 +21,8 @@ _HOMES = {
     "VQC": "models.vqc",
     "load_events": "data.load",
     "load_jet_images": "data.load",
+    "load_model": "saving",
+    "save_model": "saving",
     "scramble": "scrambling",
 }
 __all__ = [*_HOMES, "metrics"]

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hepqml.errors import InputError
+from hepqml.errors import DeviceError, InputError
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -69,6 +69,29 @@ def simulate(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def score(arguments: argparse.Namespace) -> int:
+    from hepqml.parallel import use_cluster
+    from hepqml.saving import load_model
+    from hepqml.scoring import score
+
+    model, options = load_model(arguments.model), {"key": arguments.key, "layout": arguments.layout}
+    with use_cluster(arguments.scheduler):
+        done = score(model, arguments.source, arguments.out, arguments.cut, **options)
+    filled = f", {done.filled:,} of them with missing values filled in" if done.filled else ""
+    print(
+        f"Scored {done.events:,} events{filled}; {done.removed:,} failed a selection: "
+        f"{arguments.out}"
+    )
+    return 0
+
+
+def source_options(option: Callable[..., object]) -> None:
+    option("source", nargs="+", metavar="SOURCE", help="a shipped sample, a path or a glob")
+    option("--cut", help="an expression on columns, such as 'HT > 100'")
+    option("--key", help="an HDF5 key or ROOT tree")
+    option("--layout", help="how to read a file that allows several layouts")
+
+
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="hepqml",
@@ -100,12 +123,15 @@ def parser() -> argparse.ArgumentParser:
     option("folder", type=Path, metavar="DIR")
 
     option = command(inspect, "show what a source of events holds")
-    option("source", nargs="+", metavar="SOURCE", help="a shipped sample, a path or a glob")
+    source_options(option)
     option("--label", help="the column that tells signal from background")
     option("--weight", help="the column of event weights")
-    option("--cut", help="an expression on columns, such as 'HT > 100'")
-    option("--key", help="an HDF5 key or ROOT tree")
-    option("--layout", help="how to read a file that allows several layouts")
+
+    option = command(score, "score events with a saved model")
+    option("model", type=Path, metavar="MODEL", help="from notebook 09 or hepqml.save_model")
+    source_options(option)
+    option("-o", "--out", type=Path, required=True, metavar="FILE", help="a .parquet or .csv file")
+    option("--scheduler", metavar="ADDRESS", help="of a Dask cluster to score on")
 
     option = command(fetch, "download a public data set")
     option("name", nargs="?", metavar="NAME", help="leave it out to list the data sets")
@@ -130,7 +156,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     try:
         return int(arguments.action(arguments))
-    except (InputError, OSError) as error:
+    except (InputError, DeviceError, OSError) as error:
         print(f"hepqml: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

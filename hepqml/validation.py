@@ -42,8 +42,9 @@ def finite_matrix(X: Any) -> np.ndarray:
     return values
 
 
-def require_finite(values: np.ndarray, names: Sequence[object] | None = None) -> None:
-    finite = np.isfinite(values)
+def require_finite(values: np.ndarray, names: Sequence[object] | None, gaps: bool = False) -> None:
+    """With `gaps`, NaN is allowed."""
+    finite = ~np.isinf(values) if gaps else np.isfinite(values)
     if not finite.all():
         columns = np.flatnonzero(~finite.all(axis=0)).tolist()
         raise InputError(

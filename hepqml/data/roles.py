@@ -94,6 +94,12 @@ def assign_roles(
     if columns is None:
         features = {name: Column(name) for name in names if Column(name) not in taken}
     else:
+        stems = dict.fromkeys(name.partition("[")[0] for name in columns if not table.has(name))
+        if len(missing := [name for name in stems if not table.has(name)]) > 1:
+            raise InputError(
+                f"there is no column {listed(missing, 50)}; the columns are "
+                f"{listed(table.names, 12)}"
+            )
         features = {name: table.column(name) for name in expanded(columns)}
         for name, column in features.items():
             if column in taken or name == IMAGE:

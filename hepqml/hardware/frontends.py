@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
 from qiskit.providers import BackendV2
+from qiskit_ibm_runtime import IBMBackend
+from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 from sklearn.base import BaseEstimator, clone
 
 from hepqml.errors import InputError
@@ -66,9 +68,15 @@ class OnDevice(BaseEstimator):
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        """A backend's object holds the account's token, so a pickle gets only a device's name."""
+        """A real backend's object holds the account's token, so only its name is kept."""
         state = {key: value for key, value in super().__getstate__().items() if key != "_shared"}
-        return state | ({"backend": self.backend.name} if hasattr(self.backend, "service") else {})  # type: ignore[union-attr]
+        if isinstance(self.backend, IBMBackend | FakeBackendV2):
+            state["backend"] = self.backend.name
+        return state | {"budget": None, "store": self.store and str(self.store)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """No file, and no copy in another process, brings the right to spend."""
+        super().__setstate__(state | {"budget": None})
 
 
 class DeviceKernel(OnDevice):

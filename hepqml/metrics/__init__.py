@@ -7,6 +7,7 @@ from hepqml.metrics.counting import (
     signal_efficiency,
     yields_above,
 )
+from hepqml.metrics.excess import Excess, excess_test, p_values
 from hepqml.metrics.kernels import (
     Geometry,
     Spectrum,
@@ -19,14 +20,17 @@ from hepqml.metrics.roc import Difference, paired_auc_difference, roc_auc, roc_c
 
 __all__ = [
     "Difference",
+    "Excess",
     "Geometry",
     "Spectrum",
     "asimov_significance",
     "best_cut",
     "effective_dimension",
     "effective_events",
+    "excess_test",
     "geometric_difference",
     "model_complexity",
+    "p_values",
     "paired_auc_difference",
     "roc_auc",
     "roc_curve",

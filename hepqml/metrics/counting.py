@@ -1,14 +1,14 @@
 """Counting events above a cut on the score: efficiencies, yields and significance."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from hepqml.errors import InputError
-from hepqml.metrics.roc import class_shares, roc_curve, shares_by_score
+from hepqml.metrics.roc import class_shares, shares_by_score
 from hepqml.validation import event_weights
 
 MIN_BACKGROUND = 10  # effective events, below which a background estimate is not trusted
@@ -43,9 +43,27 @@ def signal_efficiency(
     labels: ArrayLike, scores: ArrayLike, rates: ArrayLike, weights: ArrayLike | None = None
 ) -> np.ndarray:
     """At these background efficiencies. Events tied at the cut pass in proportion."""
-    background, signal = roc_curve(labels, scores, weights)
-    # Negative weights can make the background's efficiency step back.
-    return np.clip(np.interp(np.asarray(rates), np.maximum.accumulate(background), signal), 0, 1)
+    return efficiency_curve(labels, scores, rates, weights)(1)
+
+
+def efficiency_curve(
+    labels: ArrayLike, scores: ArrayLike, rates: ArrayLike, weights: ArrayLike | None
+) -> Callable[[Any], np.ndarray]:
+    """`signal_efficiency` as a function of further factors on the weights, as a bootstrap has."""
+    is_signal, shares = class_shares(labels, weights)
+    *_, rank = shares_by_score(is_signal, shares, scores)
+    steps = rank.max() + 2
+    places = steps * is_signal + steps - 1 - rank  # by class, and then by falling score
+
+    def curve(factors: Any) -> np.ndarray:
+        sums = np.bincount(places, shares * factors, 2 * steps).reshape(2, -1).cumsum(axis=1)
+        background, signal = sums / np.where(sums[:, -1:] > 0, sums[:, -1:], np.nan)
+        # Negative weights can make the background's efficiency step back.
+        return np.clip(
+            np.interp(np.asarray(rates), np.maximum.accumulate(background), signal), 0, 1
+        )
+
+    return curve
 
 
 def asimov_significance(

@@ -71,12 +71,19 @@ def paired_auc_difference(
     )
     gains = (ours - theirs).reshape(len(ours), -1, len(shares)).mean(axis=1)
     differences = gains[:, is_signal] @ shares[is_signal]
-    mean, n_sets = differences.mean(), len(differences)
-    influence = shares * (gains.mean(axis=0) - mean)
+    influence = shares * (gains.mean(axis=0) - differences.mean())
     if groups is not None:
         influence = np.bincount(np.unique(groups, return_inverse=True)[1], influence)
+    return welch_interval(differences, influence @ influence, confidence)
+
+
+def welch_interval(
+    differences: np.ndarray, test_variance: float, confidence: float = 0.95
+) -> Difference:
+    """For the mean of one difference per training set, which all share their test events."""
+    mean, n_sets = differences.mean(), len(differences)
     training = differences.var(ddof=1) / n_sets if n_sets > 1 else 0.0
-    variance = influence @ influence + training
+    variance = test_variance + training
     freedom = (n_sets - 1) * (variance / training) ** 2 if training else np.inf
     margin = stdtrit(freedom, (1 + confidence) / 2) * np.sqrt(variance)
     return Difference(float(mean), float(mean - margin), float(mean + margin))

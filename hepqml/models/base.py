@@ -1,5 +1,6 @@
 """What the estimators share."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -55,8 +56,29 @@ class Estimator(BaseEstimator):
             )
         except ValueError as error:
             raise InputError(str(error)) from None
-        require_finite(values, getattr(X, "columns", None))
+        gaps = self.__sklearn_tags__().input_tags.allow_nan
+        require_finite(values, getattr(X, "columns", None), gaps)
         return values
+
+
+class Detector(Estimator, ABC):
+    """It is fitted on background alone."""
+
+    @abstractmethod
+    def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
+        """One number per event; larger is more anomalous."""
+
+    def score_samples(self, X: Events | ArrayLike) -> np.ndarray:
+        """The negated anomaly score, which is scikit-learn's convention for outlier detectors."""
+        return -self.anomaly_score(X)
+
+    def _training_values(
+        self, X: Any, sample_weight: ArrayLike | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Those of `_background` as an array, with weights whose mean is 1."""
+        background = self._background(X, sample_weight)
+        weights = event_weights(background.weights, len(background))
+        return background.features.to_numpy(), weights / weights.mean()
 
     def _background(self, X: Any, sample_weight: ArrayLike | None) -> Events:
         """A detector's training events: those of positive weight. `Events` bring their own."""

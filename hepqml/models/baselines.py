@@ -1,30 +1,31 @@
 """Classical detectors that need only the background, to set the scale for the others."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.ensemble import IsolationForest
+from sklearn.mixture import GaussianMixture
+from sklearn.neighbors import NearestNeighbors
 from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import StandardScaler
 
 from hepqml.data.events import Events
-from hepqml.models.base import Estimator
+from hepqml.models.base import Detector
 
 AUTOENCODER_EPOCHS = 30
 
 
-class Baseline(Estimator, ABC):
+class Baseline(Detector):
     def fit(
         self, X: Events | ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        background = self._background(X, sample_weight)
-        self._fit(background.features.to_numpy(), background.weights)
+        self._fit(*self._training_values(X, sample_weight))
         return self
 
     @abstractmethod
-    def _fit(self, values: np.ndarray, weights: np.ndarray | None) -> None: ...
+    def _fit(self, values: np.ndarray, weights: np.ndarray) -> None: ...
 
 
 class Forest(Baseline):
@@ -33,10 +34,9 @@ class Forest(Baseline):
     def __init__(self, random_state: Any = None) -> None:
         self.random_state = random_state
 
-    def _fit(self, values: np.ndarray, weights: np.ndarray | None) -> None:
-        self.forest_ = IsolationForest(random_state=self.random_state).fit(
-            values, sample_weight=weights
-        )
+    def _fit(self, values: np.ndarray, weights: np.ndarray) -> None:
+        self.forest_ = IsolationForest(random_state=self.random_state)
+        self.forest_.fit(values, sample_weight=weights if np.ptp(weights) else None)
 
     def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
         return -self.forest_.score_samples(self._features(X))
@@ -45,7 +45,7 @@ class Forest(Baseline):
 class Mahalanobis(Baseline):
     """The squared distance from the background's mean, in units of its covariance."""
 
-    def _fit(self, values: np.ndarray, weights: np.ndarray | None) -> None:
+    def _fit(self, values: np.ndarray, weights: np.ndarray) -> None:
         self.mean_ = np.average(values, axis=0, weights=weights)
         # Standardising first keeps the pseudo-inverse from discarding columns with small units.
         self.scale_ = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
@@ -59,6 +59,39 @@ class Mahalanobis(Baseline):
         return np.sum(offsets @ self.precision_ * offsets, axis=1)
 
 
+class Mixture(Baseline):
+    """scikit-learn's Gaussian mixture of four components, on standardised features."""
+
+    def __init__(self, random_state: Any = None) -> None:
+        self.random_state = random_state
+
+    def _fit(self, values: np.ndarray, weights: np.ndarray) -> None:
+        self.scaler_ = StandardScaler().fit(values, sample_weight=weights)
+        self.mixture_ = GaussianMixture(4, max_iter=1000, random_state=self.random_state)
+        self.mixture_.fit(self.scaler_.transform(unweighted(values, weights)))
+
+    def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
+        return -self.mixture_.score_samples(self.scaler_.transform(self._features(X)))
+
+
+class Neighbours(Baseline):
+    """The mean distance to the ten nearest background events, in standardised features."""
+
+    def _fit(self, values: np.ndarray, weights: np.ndarray) -> None:
+        self.scaler_ = StandardScaler().fit(values, sample_weight=weights)
+        self.index_ = NearestNeighbors(n_neighbors=min(10, len(values)), algorithm="brute")
+        self.index_.fit(self.scaler_.transform(unweighted(values, weights)))
+
+    def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
+        distances, _ = self.index_.kneighbors(self.scaler_.transform(self._features(X)))
+        return np.asarray(distances.mean(axis=1))
+
+
+def unweighted(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each event about as often as its weight says, for a method that takes no weights."""
+    return values[np.searchsorted(weights.cumsum(), np.arange(len(values)) + 0.5)]
+
+
 class Autoencoder(Baseline):
     """The squared error of a network that has learnt to rebuild the background from 8 numbers."""
 
@@ -66,7 +99,7 @@ class Autoencoder(Baseline):
         self.standardise = standardise
         self.random_state = random_state
 
-    def _fit(self, values: np.ndarray, weights: np.ndarray | None) -> None:
+    def _fit(self, values: np.ndarray, weights: np.ndarray) -> None:
         self.scaler_ = StandardScaler(with_std=self.standardise).fit(values)
         inputs = self._inputs(values)
         self.network_ = MLPRegressor(
@@ -75,9 +108,7 @@ class Autoencoder(Baseline):
             random_state=self.random_state,
         )
         for _ in range(AUTOENCODER_EPOCHS):
-            self.network_.partial_fit(
-                inputs, inputs, None if weights is None else weights / weights.mean()
-            )
+            self.network_.partial_fit(inputs, inputs, weights)
 
     def _inputs(self, values: np.ndarray) -> np.ndarray:
         return np.arcsinh(self.scaler_.transform(values)).astype(np.float32)

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hepqml.data.events import Events
 from hepqml.errors import InputError
-from hepqml.models.base import Estimator, continuous_score
+from hepqml.models.base import Detector, continuous_score
 from hepqml.models.qsvc import QSVC
 from hepqml.preprocessing import to_angles
 from hepqml.scrambling import Rules, Strength, scramble
@@ -40,7 +40,7 @@ def training_set(background: Events, strength: Strength, rules: Rules, seed: Any
     return balanced(against_scrambled(positive, strength, rules, seed))
 
 
-class ScramblingDetector(Estimator):
+class ScramblingDetector(Detector):
     """The pipeline of Schuhmacher et al., Fig. 1: scramble, PCA, scale to [-pi, pi], classify.
 
     Parameters
@@ -119,7 +119,3 @@ class ScramblingDetector(Estimator):
         check_is_fitted(self)
         angles = self.preprocessing_.transform(self._features(X))
         return continuous_score(self.classifier_, angles)
-
-    def score_samples(self, X: Events | ArrayLike) -> np.ndarray:
-        """The negated anomaly score, which is scikit-learn's convention for outlier detectors."""
-        return -self.anomaly_score(X)

@@ -7,6 +7,7 @@ from hepqml.plots.curves import auc_against_width, leak_test, paired_differences
 from hepqml.plots.devices import qubit_layout, shots_scan
 from hepqml.plots.maps import correlations, gram_matrix, mean_images, single_feature_aucs
 from hepqml.plots.scans import ablation, ablation_overview, concentration, growth
+from hepqml.plots.search import efficiency_curves, leaderboard, pseudo_experiments, tails
 from hepqml.plots.spectra import distributions, sculpted
 from hepqml.plots.style import use_style
 
@@ -18,14 +19,17 @@ __all__ = [
     "concentration",
     "correlations",
     "distributions",
+    "efficiency_curves",
     "gram_matrix",
     "growth",
     "intervals",
+    "leaderboard",
     "leak_test",
     "learning_curves",
     "mean_images",
     "overlap_circuit",
     "paired_differences",
+    "pseudo_experiments",
     "qubit_layout",
     "reach",
     "roc_bands",
@@ -37,6 +41,7 @@ __all__ = [
     "simplex",
     "single_feature_aucs",
     "softmax_outputs",
+    "tails",
     "use_style",
     "variational_circuit",
 ]

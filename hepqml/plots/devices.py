@@ -46,10 +46,10 @@ def shots_scan(scan: pd.DataFrame) -> Figure:
             for (backend, size), curve in table.groupby(["backend", "n_train"], sort=False):
                 ax.plot(curve[x], curve.auc, lines[size], marker=".", color=colours[backend])
             ax.set(xscale="log", xlabel=label, title=f"{model}, emulated")
-        handles = [pair[0].plot([], [], line, color=GREY)[0] for line in lines.values()]
-        pair[0].legend(handles, [f"{size:,} a class" for size in lines], loc="lower right")
+        for size, line in lines.items() if len(lines) > 1 else ():
+            pair[1].plot([], [], line, color=GREY, label=f"{size:,} training events a class")
         pair[0].set_ylabel("AUC")
     for backend, colour in colours.items():
         axes[0].plot([], [], color=colour, label=literal(backend))
-    legend_above(figure)
+    legend_above(figure, columns=2)
     return figure

@@ -69,4 +69,5 @@ class QuantumKernel(FeatureMapKernel):
 
     def weighted_sums(self, X: ArrayLike, Y: ArrayLike, coefficients: np.ndarray) -> np.ndarray:
         """`self(X, Y) @ coefficients`, in memory that does not grow with len(X)."""
-        return weighted_sums(*self._checked(X, Y), coefficients)
+        (feature_map, rows, columns), used = self._checked(X, Y), np.flatnonzero(coefficients)
+        return weighted_sums(feature_map, rows, columns[used], coefficients[used])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from IPython.display import display
 
+from hepqml.files import as_text
 from hepqml.run.provenance import update_provenance, versions
 
 if TYPE_CHECKING:
@@ -57,12 +58,6 @@ class Results:
 def verbatim(name: object) -> str:
     """Markdown that shows a name as it is written."""
     return re.sub(r"([\\`*_\[\]<>$&|#~!])", r"\\\1", " ".join(str(name).split()))
-
-
-def as_text(value: Any) -> Any:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if is_formula else value
 
 
 def as_cell(value: Any) -> str:

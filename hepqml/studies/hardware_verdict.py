@@ -68,8 +68,8 @@ def kernel_lines(study: KernelStudy, scores: Scores, steps: pd.DataFrame, where:
 def variational_lines(paired: pd.DataFrame, where: str) -> list[str]:
     noise, versus = (gains(paired)[NOISY_VQC, other] for other in (QUANTUM, SVM))
     return [
-        f"**For the VQC** ({verbatim(where)}), shots and noise change the AUC by {interval(noise)}. "
-        f"It is then {standing(versus)} the SVM, by {interval(versus)}."
+        f"**For the VQC** ({verbatim(where)}), shots and noise change the AUC by {interval(noise)}."
+        f" It is then {standing(versus)} the SVM, by {interval(versus)}."
     ]
 
 

@@ -143,6 +143,10 @@ class AnomalyAware(Classifier, ABC):
         name = fingerprint((settings, self.random_state, device.type))
         return open_store("networks", self.checkpoint) / f"{name}.pt"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A model may be used on another machine, with other folders and no GPU."""
+        return dict(super().__getstate__(), checkpoint=None, device=None)
+
     @property
     def history_(self) -> pd.DataFrame:
         check_is_fitted(self, "weights_")

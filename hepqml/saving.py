@@ -1,0 +1,105 @@
+"""Models in files that cannot hold code. docs/models.md gives the format."""
+
+import json
+from datetime import UTC, datetime
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from hepqml.errors import InputError
+from hepqml.files import replacing
+from hepqml.run.provenance import versions
+from hepqml.validation import listed
+
+FORMAT, VERSION, HEADER = "hepqml model", 1, "hepqml.json"
+# Beside what skops itself trusts. Files hold these names, so a class that moves needs a migration.
+TRUSTED = [
+    "hepqml.hardware.frontends.DeviceKernel",
+    "hepqml.hardware.frontends.DeviceVQC",
+    "hepqml.models.anomaly_detector.AnomalyDetector",
+    "hepqml.models.anomaly_detector.RbfTwin",
+    "hepqml.models.aware.estimators.AnomalyAwareCNN",
+    "hepqml.models.aware.estimators.AnomalyAwareMLP",
+    "hepqml.models.baselines.Autoencoder",
+    "hepqml.models.baselines.Forest",
+    "hepqml.models.baselines.Mahalanobis",
+    "hepqml.models.baselines.Mixture",
+    "hepqml.models.baselines.Neighbours",
+    "hepqml.models.qsvc.OneClassQSVM",
+    "hepqml.models.qsvc.QSVC",
+    "hepqml.models.scrambling_detector.ScramblingDetector",
+    "hepqml.models.vqc.VQC",
+    "hepqml.preprocessing.GlobalMinMaxScaler",
+    "hepqml.preprocessing.PrincipalComponents",
+    "hepqml.preprocessing.TopFeatures",
+    "hepqml.quantum.kernel.QuantumKernel",
+    "hepqml.quantum.projected.ProjectedKernel",
+    "hepqml.selection.BackwardSelection",
+    "hepqml.selection.RankedComponents",
+    "numpy.dtype",
+    "sklearn.gaussian_process.kernels.RBF",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+]
+
+
+def save_model(model: Any, path: str | Path, provenance: dict[str, Any] | None = None) -> None:
+    """Write a fitted estimator, or a pipeline of them. `provenance` is any JSON about it."""
+    skops = import_module("skops.io")  # it takes a second to load
+    try:
+        check_is_fitted(getattr(model, "vqc", model))
+    except (NotFittedError, TypeError):
+        raise InputError(f"only a fitted estimator can be saved, not {model!r}") from None
+    names = getattr(getattr(model, "vqc", model), "feature_names_in_", None)
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": type(model).__name__,
+        "features": None if names is None else list(names),
+        "saved": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": versions(),
+        "provenance": provenance or {},
+    }
+    with replacing(Path(path).expanduser()) as scratch:
+        try:
+            skops.dump(model, scratch, compression=ZIP_DEFLATED)
+            foreign = set(skops.get_untrusted_types(file=scratch)) - set(TRUSTED)
+        except (TypeError, RecursionError, skops.exceptions.UnsupportedTypeException) as error:
+            foreign = {str(error)}
+        if foreign:
+            raise InputError(
+                f"the model holds {listed(sorted(foreign))}, which load_model would not trust. "
+                "Functions and classes of your own cannot be saved"
+            )
+        with ZipFile(scratch, "a") as archive:
+            archive.writestr(HEADER, json.dumps(header, indent=2))
+
+
+def model_info(path: str | Path) -> dict[str, Any]:
+    """A saved model's kind, feature names, versions and provenance, without loading it."""
+    try:
+        with ZipFile(Path(path).expanduser()) as archive:
+            header = dict(json.loads(archive.read(HEADER)))
+        known, newer = header["format"] == FORMAT, header["version"] > VERSION
+    except (BadZipFile, KeyError, TypeError, ValueError):
+        known = False
+    if not known:
+        raise InputError(f"{path} is not a model from hepqml.save_model, or is damaged")
+    if newer:
+        raise InputError(f"{path} is in format {header['version']}, of a newer hepqml; upgrade it")
+    return header
+
+
+def load_model(path: str | Path) -> Any:
+    """Only the types in a fixed list are built, so a stranger's file cannot run code."""
+    model_info(path)
+    skops, file = import_module("skops.io"), Path(path).expanduser()
+    try:
+        if not (foreign := set(skops.get_untrusted_types(file=file)) - set(TRUSTED)):
+            return skops.load(file, trusted=TRUSTED)
+    except Exception as error:  # zipfile, zlib, NumPy and skops each have their own
+        raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from error
+    raise InputError(f"{path} holds types that are not trusted: {listed(sorted(foreign))}")
