@@ -1,15 +1,15 @@
 """Work side by side through joblib: on this machine's threads, or on a Dask cluster."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack
-from functools import lru_cache, partial
+from contextlib import ExitStack
+from functools import partial
 from typing import TypeVar
 
 from joblib import Parallel, delayed, parallel_config
-from threadpoolctl import ThreadpoolController
+from joblib.parallel import get_active_backend
 
 from hepqml.errors import InputError
+from hepqml.threads import blas, openmp_threads, thread_count
 
 Result = TypeVar("Result")
 CONNECT_SECONDS, WORKER_SECONDS = 10, 600
@@ -45,8 +45,9 @@ def in_parallel(tasks: Iterable[Callable[[], Result]], ordered: bool = True) -> 
     would lose it.
     """
     order = "generator" if ordered else "generator_unordered"
-    with _libraries(len(sys.modules)).limit(limits=1):
-        work = Parallel(n_jobs=-1, prefer="threads", return_as=order, batch_size=1)
+    n_jobs = thread_count() if get_active_backend(prefer="threads")[0].uses_threads else -1
+    with blas().limit(limits=1):
+        work = Parallel(n_jobs, prefer="threads", return_as=order, batch_size=1)
         yield from work(delayed(partial(_alone, task))() for task in tasks)
 
 
@@ -54,14 +55,3 @@ def _alone(task: Callable[[], Result]) -> Result:
     # OpenMP's threads wait by spinning, which is ruinous on a busy machine.
     with openmp_threads(1), parallel_config("threading"):  # its own tasks stay where it is
         return task()
-
-
-def openmp_threads(count: int) -> AbstractContextManager[object]:
-    """A limit for this thread alone, unlike that of BLAS."""
-    return _libraries(len(sys.modules)).select(user_api="openmp").limit(limits=count)
-
-
-@lru_cache(maxsize=1)
-def _libraries(_n_modules: int) -> ThreadpoolController:
-    """Finding them takes milliseconds, and only an import adds one."""
-    return ThreadpoolController()

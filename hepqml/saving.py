@@ -41,8 +41,10 @@ TRUSTED = [
     "hepqml.selection.BackwardSelection",
     "hepqml.selection.RankedComponents",
     "numpy.dtype",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.gaussian_process.kernels.RBF",
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.tree._tree.Tree",
 ]
 
 

@@ -3,14 +3,14 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
-
-import pytest
 
 import hepqml
 
 PACKAGE = Path(hepqml.__file__).parent
-ANYWHERE = {"errors", "files", "validation"}
+ANYWHERE = {"errors", "files", "parallel", "store", "threads", "validation"}
+MODELS = {"data", "metrics", "preprocessing", "quantum", "scrambling", "splitting"}
 MAY_IMPORT = {
     "data": set(),
     "metrics": set(),
@@ -18,21 +18,41 @@ MAY_IMPORT = {
     "run": set(),
     "scrambling": {"data"},
     "simulate": {"data"},
-    "models": {"data", "metrics", "preprocessing", "quantum", "scrambling", "splitting"},
+    "hardware": {"quantum"},
+    "models": MODELS,
     "plots": {"data", "scrambling"},
-}
+    "studies": MODELS | {"hardware", "models", "run", "scoring", "selection"},
+    "preprocessing": set(),
+    "saving": {"run"},
+    "scoring": {"data", "models"},
+    "selection": {"metrics", "preprocessing"},
+    "splitting": {"data"},
+    "cli": {"data", "run", "saving", "scoring", "simulate"},
+} | {name: set() for name in ANYWHERE}
+PUBLIC = """
+AnomalyAwareCNN AnomalyAwareMLP AnomalyDetector DeviceError DeviceKernel DeviceVQC Events InputError
+OneClassQSVM ProjectedKernel QSVC QuantumKernel ScramblingDetector VQC load_events load_jet_images
+load_model metrics save_model scramble
+"""
+METRICS = """
+Difference Excess Geometry Spectrum asimov_significance best_cut effective_dimension
+effective_events excess_test geometric_difference model_complexity p_values paired_auc_difference
+roc_auc roc_curve signal_efficiency target_alignment yields_above
+"""
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_imports_point_one_way(layer):
-    imported = {
-        node.module.split(".")[1]
-        for path in (PACKAGE / layer).rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("hepqml.")
-    }
-    assert imported
-    assert imported - ANYWHERE - {layer} <= MAY_IMPORT[layer]
+def test_imports_point_one_way():
+    imported = {}
+    for files in PACKAGE.rglob("[a-z]*.py"), PACKAGE.glob("*/**/__init__.py"):
+        for file in files:
+            layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+            imported.setdefault(layer, set()).update(
+                node.module.split(".")[1]
+                for node in ast.walk(ast.parse(file.read_bytes()))
+                if isinstance(node, ast.ImportFrom) and node.module.startswith("hepqml.")
+            )
+    assert {n: found - ANYWHERE - {n} for n, found in imported.items()} == MAY_IMPORT
+    TopologicalSorter({n: found - {n} for n, found in imported.items()}).prepare()  # no cycle
 
 
 def test_the_command_line_loads_no_heavy_library():
@@ -41,5 +61,7 @@ def test_the_command_line_loads_no_heavy_library():
     assert not {"numpy", "pandas", "qiskit", "sklearn"} & set(modules)
 
 
-def test_every_public_name_loads():
-    assert all(getattr(hepqml, name) for name in dir(hepqml))
+def test_the_public_names_are_these_and_each_loads():
+    for module, names in ((hepqml, PUBLIC), (hepqml.metrics, METRICS)):
+        assert sorted(module.__all__) == names.split()
+        assert all(getattr(module, name) for name in module.__all__)

@@ -36,7 +36,8 @@ def test_each_figure_is_shown_once_and_no_stray_output_is_stored(path):
     cells = code_cells(path)
     outputs = [output for cell in cells for output in cell.outputs]
     assert {output.output_type for output in outputs} == {"display_data"}
-    figures = re.findall(r'results\.figure\(\s*"(\w+)"', "".join(cell.source for cell in cells))
+    source = "\n".join(cell.source for cell in cells)
+    figures = re.findall(r'^results\.figure\(\s*"(\w+)"', source, re.MULTILINE)
     shown = [output.data["text/plain"] for output in outputs if "image/png" in output.data]
     assert shown == [f"<figure: {name}>" for name in figures]
 

@@ -66,8 +66,8 @@ def discreetly(service: Any, purpose: str) -> Iterator[None]:
         logger.setLevel(level)
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         warnings.warn(redacted(message, service), stacklevel=3)
-    if failure:  # raised out here, so that it does not carry the original
-        raise DeviceError(f"could not {purpose} ({redacted(failure, service)})")
+    if failure:
+        raise DeviceError(f"could not {purpose} ({redacted(failure, service)})") from None
 
 
 def redacted(text: str, service: Any) -> str:

@@ -18,7 +18,7 @@ from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_reado
 
 from hepqml.hardware.ledger import distinct
 from hepqml.hardware.transpiling import acted_on
-from hepqml.quantum.gram import in_blocks
+from hepqml.threads import in_blocks
 
 MAX_QUBITS = 10
 BLOCK_CELLS = 1 << 17

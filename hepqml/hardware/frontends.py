@@ -45,7 +45,9 @@ class OnDevice(BaseEstimator):
 
     @property
     def _memory(self) -> Memory:
-        return vars(self).setdefault("_shared", Memory())  # type: ignore[no-any-return]
+        if not hasattr(self, "_shared"):
+            self._shared = Memory()
+        return self._shared
 
     def _device(self, experiment: Experiment) -> Device:
         settings = self.shots, self.store, self.random_state, self.qubits, self.emulate
@@ -64,7 +66,7 @@ class OnDevice(BaseEstimator):
     def __sklearn_clone__(self) -> Self:
         """A clone neither pays again for what this one has run, nor gets a budget of its own."""
         twin = copy(self)
-        vars(twin).update(vars(self), _shared=self._memory)
+        twin.__dict__.update(vars(self), _shared=self._memory)
         return twin
 
     def __getstate__(self) -> dict[str, Any]:

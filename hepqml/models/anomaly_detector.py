@@ -34,7 +34,7 @@ class AnomalyDetector(Detector):
         If True, it is the variance of a Gaussian process with a `QuantumKernel`, on one qubit per
         decorrelated feature.
     random_state : seeds the mixtures, or the choice of the events that stand for the kernel.
-    entanglement : that of the quantum kernel.
+    entanglement : that of the quantum kernel, "linear" or "none".
 
     Attributes
     ----------
@@ -59,7 +59,7 @@ class AnomalyDetector(Detector):
                 f"{len(values):,} sample(s) of {values.shape[1]}"
             )
         for learnt in ("kernel_", "rank_", "mixtures_"):
-            vars(self).pop(learnt, None)
+            self.__dict__.pop(learnt, None)
         self._learn_scales(values, weights)
         rng = np.random.default_rng(self.random_state)
         if self.quantum:
@@ -100,12 +100,18 @@ class AnomalyDetector(Detector):
         self.landmarks_, self.rank_ = low_rank.landmarks, self.directions_.shape[1]
 
     def _kernel(self, gamma: float) -> Kernel:
+        if self.entanglement not in ("linear", "none"):
+            raise InputError(f'entanglement must be "linear" or "none", not {self.entanglement!r}')
         return QuantumKernel(gamma, self.entanglement)
 
     def _angles(self, standard: np.ndarray, gamma: float) -> np.ndarray:
-        return np.asarray(
-            WIDEST_TURN / gamma * np.tanh(standard @ self.whitening_ * gamma / WIDEST_TURN)
-        )
+        """Decorrelated, and drawn in so far that no event can pass for an ordinary one."""
+        x = WIDEST_TURN / gamma * np.tanh(standard @ self.whitening_ * gamma / WIDEST_TURN)
+        # Scaled by t, an event turns a qubit by t own + t^2 shared at most, the latter by ZZ gates.
+        own, padded = gamma * abs(x), np.pad(abs(x), ((0, 0), (1, 1)))
+        shared = own * (padded[:, 2:] + padded[:, :-2]) / np.pi
+        too_far = (own + np.sqrt(own**2 + 4 * WIDEST_TURN * shared)) / (2 * WIDEST_TURN)
+        return np.asarray(x / np.maximum(too_far.max(axis=1, keepdims=True), 1))
 
     def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
         """One number per event; larger is more anomalous."""

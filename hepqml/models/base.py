@@ -135,7 +135,7 @@ class Classifier(ClassifierMixin, Estimator):
         if not isinstance(given, tuple | list) or len(given) not in (2, 3):
             raise InputError("validation must be (X, y) or (X, y, weights)")
         X, y, weights = (*given, None)[:3]
-        values, labels = checked(X), np.ravel(y)
+        values, labels = checked(X), np.asarray(y).ravel()
         if len(labels) != len(values):
             raise InputError(f"validation has {len(values):,} events but {len(labels):,} labels")
         if set(labels) != set(classes):

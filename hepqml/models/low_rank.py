@@ -7,7 +7,7 @@ import psutil
 from scipy.optimize import minimize
 
 from hepqml.errors import InputError
-from hepqml.quantum.gram import in_blocks
+from hepqml.threads import in_blocks
 
 Kernel = Callable[..., np.ndarray]
 RANK, BLOCK = 1000, 1024

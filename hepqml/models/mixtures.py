@@ -21,7 +21,7 @@ def fit_mixtures(X: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -
         if size == 1 or count >= EVENTS_PER_DIMENSION * size * (X.shape[1] + 1):
             for rows in (rng.permutation(len(X))[:count] for _ in range(REPEATS)):
                 tasks.append(
-                    partial(fit_mixture, X[rows], weights[rows], size, rng.integers(2**31))
+                    partial(fit_mixture, X[rows], weights[rows], size, int(rng.integers(2**31)))
                 )
     return list(in_parallel(tasks))
 

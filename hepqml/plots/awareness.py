@@ -1,6 +1,7 @@
 """A network's training, its softmax output, and the reach of a window on that."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,9 @@ def softmax_outputs(outputs: pd.DataFrame) -> Figure:
     for (title, rows), ax in zip(outputs.groupby("title", sort=False), axes, strict=True):
         for (name, role), events in rows.groupby(["sample", "role"], sort=False):
             shares = np.histogram(events[1], edges, weights=events.weight)[0]
-            style = {"fill": True, "alpha": 0.3} if role == "normal" else {"lw": 1.3}
+            style: dict[str, Any] = (
+                {"fill": True, "alpha": 0.3} if role == "normal" else {"lw": 1.3}
+            )
             ax.stairs(
                 shares,
                 edges,

@@ -1,21 +1,16 @@
-"""Kernel matrices from either exact route: the choice of route, blocks, threads and memory."""
-
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+"""Kernel matrices from either exact route: the choice of route, blocks and memory."""
 
 import numpy as np
 import psutil
 from numba import njit
-from threadpoolctl import ThreadpoolController
 
 from hepqml.errors import InputError
 from hepqml.quantum.feature_map import FeatureMap
 from hepqml.quantum.statevector import Statevector
 from hepqml.quantum.transfer_matrix import TransferMatrix
+from hepqml.threads import in_blocks, thread_count
 
 Route = Statevector | TransferMatrix
-THREADS_PAY_FROM = 500_000  # nanoseconds of work
 
 
 def gram(feature_map: FeatureMap, X: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
@@ -96,29 +91,6 @@ def prepare(route: Route, X: np.ndarray) -> np.ndarray:
         cost = len(X) * route.event_cost
         in_blocks(lambda rows: route.prepare(X[rows], prepared[rows]), len(X), 256, cost)
     return prepared
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-def thread_count() -> int:
-    """As many as NumPy may use, which follows OMP_NUM_THREADS and joblib's limits."""
-    limits = (library.num_threads for library in _blas().lib_controllers)
-    return int(min(limits, default=psutil.cpu_count()))
-
-
-def in_blocks(task: Callable[[slice], None], length: int, block: int, cost: int) -> None:
-    blocks = [slice(first, first + block) for first in range(0, length, block)]
-    threads = min(thread_count(), len(blocks))
-    if threads < 2 or cost < THREADS_PAY_FROM:
-        for rows in blocks:
-            task(rows)
-        return
-    # Our threads each call BLAS, which must not start threads of its own as well.
-    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
-        list(pool.map(task, blocks))
 
 
 @njit(cache=True, nogil=True)

@@ -10,11 +10,12 @@ from sklearn.base import clone
 
 from hepqml.data.events import Events
 from hepqml.errors import InputError
-from hepqml.metrics import roc_auc, signal_efficiency
+from hepqml.metrics import roc_auc
 from hepqml.models.aware.estimators import AnomalyAware, entropy
 from hepqml.models.aware.pixels import aligned
 from hepqml.models.baselines import Autoencoder
-from hepqml.studies.grid import run_grid
+from hepqml.studies.grid import run_grid, stored
+from hepqml.studies.inputs import auc_on
 from hepqml.studies.populations import Part, Populations
 from hepqml.studies.verdicts import difference_on
 
@@ -69,10 +70,10 @@ class Study:
             normal, held = (populations.joined(run.classes, w) for w in ("training", "validation"))
             others = populations.joined(run.seen or run.classes, "training")
             fitted = clone(model).set_params(awareness=run.awareness, random_state=run.seed)
-            validation = held.values, held.index, held.weights
+            validation = held.values, held.labels, held.weights
             fitted.fit(
                 normal.values,
-                normal.index,
+                normal.labels,
                 normal.weights,
                 others.values,
                 others.weights,
@@ -100,7 +101,7 @@ class Study:
         """Test events of equal weights of the normal classes, and then of this signal."""
         names = [*(classes or self.populations.normal), signal]
         part = self.populations.joined(names, "test")
-        return as_events(part._replace(index=part.index // (len(names) - 1))), names
+        return as_events(part._replace(labels=part.labels // (len(names) - 1))), names
 
     def overview(self, fits: Sequence[Fit]) -> pd.DataFrame:
         """For each fit: the AUC between its first two classes, and that of finding each anomaly."""
@@ -108,10 +109,10 @@ class Study:
         for fit in fits:
             events, scores = self.task(fit)
             row = {"aware of": ", ".join(fit.run.seen) or "nothing", "λ": fit.run.awareness}
-            row["normal task"] = roc_auc(events.labels, scores, events.weights)
+            row["normal task"] = auc_on(events, scores)
             for signal in (name for name in fit.test if name not in fit.run.classes):
                 events, names = self.search(signal, fit.run.classes)
-                row[signal] = roc_auc(events.labels, gathered(fit.score, names), events.weights)
+                row[signal] = auc_on(events, gathered(fit.score, names))
             rows.append(row)
         return pd.DataFrame(rows)
 
@@ -140,13 +141,12 @@ class Study:
         def flat(values: np.ndarray) -> np.ndarray:
             return aligned(values)[:, 1].reshape(len(values), -1) if are_jets else values
 
-        def point() -> pd.DataFrame:
+        def errors() -> dict[str, np.ndarray]:
             model = Autoencoder(standardise=not are_jets, random_state=seed)
             model.fit(flat(normal.values), sample_weight=normal.weights)
-            errors = [model.anomaly_score(flat(each["test"].values)) for each in sets.values()]
-            return pd.DataFrame({"name": list(sets), "errors": errors})
+            return {n: model.anomaly_score(flat(each["test"].values)) for n, each in sets.items()}
 
-        found = {AUTOENCODER: dict(run_grid(point).to_numpy()).__getitem__}
+        found = {AUTOENCODER: stored(errors).__getitem__}
         return {s: found | ({MASS: self.mass_window(s)} if are_jets else {}) for s in signals}
 
     def mass_window(self, signal: str) -> Scorer:
@@ -174,12 +174,11 @@ class Study:
             for model, scorer in rivals[signal].items():
                 scores[model] = [gathered(scorer, names)] * len(scores[AWARE])
             for model, each in scores.items():
-                aucs = pd.Series([roc_auc(events.labels, s, events.weights) for s in each])
-                rates = [signal_efficiency(events.labels, s, 0.1, events.weights) for s in each]
+                aucs = pd.Series([auc_on(events, s) for s in each])
                 spread = aucs.std() if model in networks else np.nan
                 gain = difference_on(events, scores[AWARE], each)
-                rows.append((signal, model, aucs.mean(), spread, np.mean(rates), *gain))
-        columns = ["signal", "model", "auc", "std", "efficiency", "difference", "low", "high"]
+                rows.append((signal, model, aucs.mean(), spread, *gain))
+        columns = ["signal", "model", "auc", "std", "difference", "low", "high"]
         return pd.DataFrame(rows, columns=columns)
 
     def cost(self, fits: dict[str, dict[str, list[Fit]]]) -> pd.DataFrame:
@@ -191,7 +190,7 @@ class Study:
             for model in (UNAWARE, AWARE)
         )
         events = as_events(self.populations.joined(self.populations.normal, "test"))
-        auc = np.mean([roc_auc(events.labels, scores, events.weights) for scores in plain[:, 0]])
+        auc = np.mean([auc_on(events, scores) for scores in plain[:, 0]])
         change = difference_on(events, aware, plain)
         columns = [UNAWARE, AWARE, "difference", "low", "high"]
         return pd.DataFrame([(auc, auc + change.mean, *change)], columns=columns)
@@ -238,4 +237,4 @@ def gathered(scorer: Scorer, names: Sequence[str]) -> np.ndarray:
 
 def as_events(part: Part) -> Events:
     groups = pd.DataFrame({"generator_event": part.groups})
-    return Events(pd.DataFrame({"mass": part.mass}), part.index, part.weights, groups)
+    return Events(pd.DataFrame({"mass": part.mass}), part.labels, part.weights, groups)

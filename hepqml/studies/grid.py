@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
 from hepqml.files import replacing
-from hepqml.parallel import in_parallel
+from hepqml.parallel import Result, in_parallel
 from hepqml.store import fingerprint, open_store
 
 
@@ -29,6 +30,18 @@ def run_grid(point: Callable[..., pd.DataFrame], *axes: Iterable[Any]) -> pd.Dat
     finished = in_parallel(tasks, ordered=False)
     for path, table in tqdm(finished, total=len(grid), initial=len(tables), delay=2, leave=False):
         tables[path] = table
-        with replacing(path) as scratch:
-            table.to_pickle(scratch)
+        keep(table, path)
     return pd.concat([tables[path] for path in paths], ignore_index=True)
+
+
+def stored(compute: Callable[[], Result]) -> Result:
+    """The same for one piece of work, which has all the cores to itself."""
+    path = open_store(compute) / "result.pickle"
+    if not path.exists():
+        keep(compute(), path)
+    return pd.read_pickle(path)  # type: ignore[no-any-return]
+
+
+def keep(result: object, path: Path) -> None:
+    with replacing(path) as scratch:
+        pd.to_pickle(result, scratch)

@@ -140,7 +140,7 @@ def train_variational(task: Task, size: int, n_layers: int, seed: int) -> list[V
     tried = [*vqc.candidates(vqc.QUANTUM, [""], grid), *vqc.candidates(vqc.SVM, [""], PAPER_SVM)]
     for number in range(len(task.samples)):
         (scaler, model), svm = (vqc.train(task, c, size, width, number, seed) for c in tried)
-        angles = (scaler.transform(values) for values in (validation, test))
+        angles = scaler.transform(validation), scaler.transform(test)
         trained.append(Variational(model, *angles, continuous_score(svm, test)))
     return trained
 

@@ -153,4 +153,9 @@ def labelled(background: Events, signal: Events) -> Events:
 
 
 def auc_on(events: Events, scores: np.ndarray) -> float:
-    return roc_auc(np.asarray(events.labels), scores, events.weights)
+    return roc_auc(*judged(events, scores))
+
+
+def judged(events: Events, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The labels, scores and weights, as the metrics take them."""
+    return np.asarray(events.labels), scores, events.weights

@@ -25,7 +25,7 @@ class Part(NamedTuple):
     weights: np.ndarray
     groups: np.ndarray
     mass: np.ndarray
-    index: np.ndarray  # which of those populations each is from
+    labels: np.ndarray  # which of those populations each is from
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Populations:
             p._replace(
                 weights=p.weights / p.weights.sum(),
                 groups=p.groups * len(parts) + number,
-                index=p.index + number,
+                labels=p.labels + number,
             )
             for number, p in enumerate(parts)
         ]
@@ -102,7 +102,7 @@ def load_jets(
         jets = loaded[str(source)]
         events = Events(jets.meta[["mass", "pt"]], None, jets.weights, jets.meta, jets.origins)
         mixed = jets.labels is not None and len(np.unique(jets.labels)) > 1
-        rows = jets.labels == min(number, 1) if mixed else np.ones(len(jets), bool)
+        rows = np.asarray(jets.labels == min(number, 1)) if mixed else np.ones(len(jets), bool)
         rows &= jets.images.any(axis=(1, 2))  # a jet's few particles can all miss its image
         samples[sample_name(events, samples)] = events.take(rows), jets.images[rows]
     shown = Samples({name: events for name, (events, _) in samples.items()})

@@ -77,7 +77,7 @@ class Search:
             return {"scrambled events, as a stand-in": self.signals}
         known = [s for s in self.signals if s in DEVELOPMENT and self.test[s].origins[0].record]
         others = [name for name in self.signals if name not in known]
-        groups = {"held-out signals": others, "development signals": known}
+        groups = {"held-out signals" if known else "signals": others, "development signals": known}
         return {name: signals for name, signals in groups.items() if signals}
 
     @property

@@ -6,7 +6,7 @@ from hepqml.metrics import Excess
 from hepqml.run.results import verbatim
 from hepqml.studies.qsvc import FOREST
 from hepqml.studies.search import CEILING, CLASSICAL, QUANTUM, SEPARABLE, TWIN
-from hepqml.studies.verdicts import bullets, gains, interval, standing
+from hepqml.studies.verdicts import bullets, gains, interval, outcome
 from hepqml.validation import listed
 
 QUANTUM_PAIRS = [(QUANTUM, rival) for rival in (CLASSICAL, TWIN, SEPARABLE)]
@@ -22,7 +22,7 @@ def warning(differences: pd.DataFrame) -> str:
     return (
         "**Warning: the data and the background differ in their bulk**, in "
         f"{listed(map(verbatim, differences.feature))}. A change of pile-up or of calibration does "
-        "that, and can look like a discovery. Do not take an excess for new physics until they agree."
+        "that, and can look like a discovery. Trust no excess until they agree."
     )
 
 
@@ -40,7 +40,8 @@ def conclusion(
 
     def record(rival: str) -> str:
         found = {measure: each[QUANTUM, rival] for measure, each in measures.items()}
-        return " and ".join(f"{standing(g)} it in {m}, by {interval(g)}" for m, g in found.items())
+        words = ("better", "worse", "undecided")
+        return "; ".join(f"{interval(g)} in {m}: {outcome(g, words)}" for m, g in found.items())
 
     versus = [each[QUANTUM, CLASSICAL] for each in measures.values()]
     ahead, behind = any(g.low > 0 for g in versus), any(g.high < 0 for g in versus)
@@ -49,8 +50,8 @@ def conclusion(
         verdict = "helps by one measure and hurts by the other" if behind else "helps"
     lines += [
         f"**The quantum kernel {verdict}** on the {group}. Against the best classical detector, "
-        f"the quantum one is {record(CLASSICAL)}.",
-        f"**The kernel alone.** Against the RBF kernel in the same method, it is {record(TWIN)}.",
+        f"the quantum one differs by {record(CLASSICAL)}.",
+        f"**The kernel alone.** Against the RBF kernel in the same method, by {record(TWIN)}.",
     ]
     for name, table in board.groupby("signals", sort=False):
         rows = table.set_index("model")

@@ -11,7 +11,7 @@ from hepqml.metrics import Difference, asimov_significance, best_cut, effective_
 from hepqml.metrics.counting import MIN_BACKGROUND, efficiency_curve
 from hepqml.metrics.roc import welch_interval
 from hepqml.models.base import Detector
-from hepqml.studies.inputs import BACKGROUND, auc_on, labelled
+from hepqml.studies.inputs import BACKGROUND, auc_on, judged, labelled
 from hepqml.studies.reach import DISCOVERY
 from hepqml.studies.search import Search, scores_against
 from hepqml.studies.verdicts import difference_on
@@ -29,7 +29,7 @@ def lowest_rate(events: Events) -> float:
 
 
 def replicas(events: Events, scores: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    """Signal efficiencies by training set, replica and rate. The first replica is the sample itself.
+    """Efficiencies by training set, replica and rate. The first replica is the sample itself.
 
     The others give each group of test events a random weight, the same for every model.
     """
@@ -128,11 +128,7 @@ def significances(
     for signal in (name for name in search.signals if name in expected):
         totals = expected[BACKGROUND], expected[signal]
         seen, unseen = (
-            (
-                (e := labelled(each[BACKGROUND], each[signal])).labels,
-                np.r_[s[BACKGROUND], s[signal]],
-                e.weights,
-            )
+            judged(labelled(each[BACKGROUND], each[signal]), np.r_[s[BACKGROUND], s[signal]])
             for each, s in zip(sets, scores, strict=True)
         )
         b, s, z = yields_above(best_cut(*seen, totals, uncertainty), *unseen, totals, uncertainty)

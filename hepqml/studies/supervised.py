@@ -12,7 +12,7 @@ from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.selection import Selection
 from hepqml.splitting import balanced, split
-from hepqml.studies.grid import run_grid
+from hepqml.studies.grid import stored
 from hepqml.studies.inputs import BACKGROUND, Inputs, labelled
 from hepqml.studies.splits import MIN_PER_CLASS
 
@@ -45,12 +45,10 @@ class Task:
     def reduced(self, selection: Selection, size: int | None = None) -> tuple[Self, pd.DataFrame]:
         """With the features that `selection` finds in training events, and each one's AUC there."""
 
-        def fit() -> pd.DataFrame:
-            events = self.pool(size)
-            fitted = clone(selection).fit(events.features, events.labels, events.weights)
-            return pd.DataFrame({"fitted": [fitted]})
-
-        fitted = run_grid(fit).fitted.item()
+        events = self.pool(size)
+        fitted = stored(
+            lambda: clone(selection).fit(events.features, events.labels, events.weights)
+        )
         names = fitted.get_feature_names_out()
         features = pd.DataFrame(fitted.transform(self.events.features), columns=names)
         table = pd.DataFrame({"feature": names, "AUC": fitted.aucs_})

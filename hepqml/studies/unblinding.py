@@ -27,7 +27,7 @@ DIFFERENCES = ["feature", "largest gap in share", "p-value"]
 
 def load_data(source: Any, like: Events, read_options: dict[str, Any], cut: str | None) -> Events:
     """Every event counts once, whatever labels or weights its file has. Gaps stay."""
-    options = read_options | {"label": False, "weight": False}
+    options: dict[str, Any] = read_options | {"label": False, "weight": False}
     events = load_events(source, columns=list(like.features), cut=cut, **options)
     if not len(events):
         raise InputError("no event of the data passes the selection")

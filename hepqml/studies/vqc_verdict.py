@@ -8,6 +8,7 @@ import pandas as pd
 from hepqml.data.events import Events
 from hepqml.metrics import best_cut, yields_above
 from hepqml.studies import verdicts
+from hepqml.studies.inputs import judged
 from hepqml.studies.supervised import Task
 from hepqml.studies.verdicts import difference_on, interval, plus_minus, standing
 from hepqml.studies.vqc import (
@@ -80,9 +81,9 @@ def yields(field: pd.DataFrame, task: Task, expected: Mapping[str, float]) -> pd
     totals, rows, validation, test = list(expected.values())[:2], [], task.validation, task.test
     for model, runs in field.groupby("model", sort=False):
         seen, unseen = (np.mean(runs[column].tolist(), axis=0) for column in SCORES)
-        cut = best_cut(validation.labels, seen, validation.weights, totals)
-        rows.append((model, *yields_above(cut, test.labels, unseen, test.weights, totals)))
-    rows.append(("no cut", *yields_above(-np.inf, test.labels, unseen, test.weights, totals)))
+        cut = best_cut(*judged(validation, seen), totals)
+        rows.append((model, *yields_above(cut, *judged(test, unseen), totals)))
+    rows.append(("no cut", *yields_above(-np.inf, *judged(test, unseen), totals)))
     return pd.DataFrame(rows, columns=["model", "background", "signal", "significance"])
 
 

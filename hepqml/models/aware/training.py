@@ -16,8 +16,7 @@ from tqdm import trange
 from hepqml.errors import InputError
 from hepqml.files import replacing
 from hepqml.models.aware.networks import Dropout, Recipe, initialise
-from hepqml.parallel import openmp_threads
-from hepqml.quantum.gram import thread_count
+from hepqml.threads import openmp_threads, thread_count
 
 HISTORY = ("epoch", "l1", "l2", "accuracy", "validation_l1", "validation_accuracy")
 BLOCK = 1024

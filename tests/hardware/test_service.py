@@ -1,0 +1,238 @@
+"""The path to a real device, against a service that drops connections and fails jobs."""
+
+import json
+import logging
+import pickle
+import shutil
+from pathlib import Path
+from traceback import format_exception
+
+import numpy as np
+import pytest
+from qiskit_ibm_runtime import QiskitRuntimeService
+from qiskit_ibm_runtime.api.exceptions import RequestsApiError
+from qiskit_ibm_runtime.utils import validate_isa_circuits
+from sklearn.model_selection import GridSearchCV
+
+from hepqml import QSVC, VQC, DeviceError, DeviceKernel, DeviceVQC, InputError, QuantumKernel
+from hepqml.hardware import cost
+from hepqml.hardware.ledger import Ledger
+
+X = np.random.default_rng(0).uniform(-2, 2, (100, 2))
+KERNEL, FOUR = QuantumKernel(), X[:4]
+
+
+@pytest.fixture
+def device(cloud, tmp_path, monkeypatch):
+    """Makes objects that share a store, as separate runs would. Four events need five jobs."""
+    monkeypatch.setattr(cost, "MAX_VALUES", 8)
+    usual = {"backend": "ibm_stub", "shots": 4000, "budget": 60, "store": tmp_path / "store"}
+    return lambda kernel=KERNEL, **changes: DeviceKernel(kernel, **usual | changes)
+
+
+def assert_right(matrix):
+    np.testing.assert_allclose(matrix, KERNEL(FOUR), atol=0.03)
+
+
+def test_jobs_are_few_valid_and_all_sent_before_any_wait(cloud):
+    assert DeviceKernel(KERNEL, "ibm_stub", budget=800).submit(X[:20]) == ["job0"]
+    cloud.jobs.clear()
+    cloud.calls.clear()
+    cloud.state, kernel = "Queued", DeviceKernel(KERNEL, "ibm_stub", budget=18_000, timeout=0)
+    assert kernel.estimate(X + 1) == (5050, 10_000, 6, pytest.approx(12 + 5050 * 3.5))
+    with pytest.raises(TimeoutError, match="6 queued"):
+        kernel(X + 1)
+    assert cloud.calls[:8] == ["submit"] * 6 + ["close", "status"]
+    assert {job["session_id"] for job in cloud.jobs.values()} == {"batch-0"}
+    programs = [cloud.program(name) for name in cloud.jobs]
+    assert [p.shots * len(p.items[0].circuit_arguments) for p in programs] == [10**7] * 5 + [
+        500_000
+    ]
+    validate_isa_circuits(
+        [programs[0].items[0].circuit], QiskitRuntimeService().backend("ibm_stub").target
+    )
+
+
+def test_nothing_is_sent_without_a_budget_that_covers_it(cloud, device):
+    with pytest.raises(InputError, match=r"about 24 QPU seconds\. Nothing is submitted without"):
+        device(budget=None)(FOUR)
+    with pytest.raises(
+        InputError, match=r"fit: 2,857 shots of each, or 8 circuits, .* of 3 events"
+    ):
+        device(budget=20)(FOUR)
+    assert not cloud.calls
+    assert_right(device(budget=20, shots=2857)(FOUR))
+
+
+def test_a_slow_device_is_costed_by_its_own_timing(cloud, device, monkeypatch):
+    usual = cloud.backend_configuration("ibm_stub")
+    slow = {"default_rep_delay": 4000, "rep_delay_range": [0, 5000]}
+    monkeypatch.setattr(cloud, "backend_configuration", lambda **_: usual | slow)
+    with pytest.raises(InputError, match=r"need about 17\d QPU seconds"):
+        device()(FOUR)
+    assert not cloud.jobs
+
+
+def test_clones_share_one_budget_and_one_set_of_runs(cloud):
+    kernel, y = DeviceKernel(KERNEL, "ibm_stub", 100, budget=15), np.arange(8) % 2
+    GridSearchCV(
+        QSVC(kernel), {"C": [1, 2, 3, 4]}, cv=[(np.arange(6), np.arange(6, 8))], refit=False
+    ).fit(X[:8], y)
+    assert len(cloud.jobs) == 2
+    with pytest.raises(InputError, match="but 10 of the budget are left"):
+        QSVC(kernel).fit(X[10:34], np.arange(24) % 2)
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+@pytest.mark.parametrize("error", [RequestsApiError("connection reset"), KeyboardInterrupt()])
+def test_a_rerun_sends_only_what_is_missing(cloud, device, moment, error):
+    getattr(cloud, moment)[3] = error
+    with pytest.raises((DeviceError, KeyboardInterrupt)):
+        device()(FOUR)
+    assert len(cloud.jobs) == 2 + (moment == "after")
+    assert_right(device(budget=15)(FOUR))
+    assert len(cloud.jobs) == 5
+
+
+@pytest.mark.parametrize("writes", [0, 1, 4, 9, 10, 13])
+def test_a_kill_at_any_write_costs_nothing(cloud, device, monkeypatch, writes):
+    record, left = Ledger.record, iter(range(writes, -99, -1))
+
+    def dying(ledger, job):
+        if not next(left):
+            raise KeyboardInterrupt
+        record(ledger, job)
+
+    monkeypatch.setattr(Ledger, "record", dying)
+    with pytest.raises(KeyboardInterrupt):
+        device()(FOUR)
+    assert_right(device()(FOUR))
+    assert len(cloud.jobs) == 5
+
+
+def test_even_a_lost_store_is_not_paid_for_again(cloud, device, tmp_path):
+    first = device()(FOUR)
+    shutil.rmtree(tmp_path / "store")
+    np.testing.assert_array_equal(device()(FOUR), first)
+    assert len(cloud.jobs) == 5
+
+
+def test_a_queue_times_out_and_only_failed_jobs_are_sent_again(cloud, device, capsys):
+    cloud.state = "Queued"
+    with pytest.raises(TimeoutError, match=r"5 queued\. They keep their places"):
+        device(timeout=1.5)(FOUR)
+    assert "5 queued" in capsys.readouterr().err
+    kernel = device(budget=0)
+    assert len(kernel.submit(FOUR)) == 5
+    cloud.finish()
+    cloud.state, cloud.jobs["job1"]["state"] = "Failed", {"status": "Cancelled"}
+    with pytest.raises(InputError, match="2 circuits of 4,000 shots"):
+        kernel(FOUR)
+    with pytest.raises(DeviceError, match="1 of 5 jobs failed"):
+        device()(FOUR)
+    cloud.state = "Completed"
+    assert_right(device()(FOUR))
+    assert len(cloud.jobs) == 7
+
+
+def test_a_job_turned_away_by_the_rate_limit_is_sent_again(cloud, device):
+    cloud.before[2] = RequestsApiError("429 Client Error: Too Many Requests", 429)
+    assert_right(device()(FOUR))
+    assert len(cloud.jobs) == 5
+
+
+def test_other_events_circuits_and_shots_are_never_mixed_in(cloud, device):
+    device()(FOUR)
+    assert device().estimate(FOUR + 1e-12).circuits == 0
+    assert device().estimate(X[:5]).circuits == 5
+    assert device().estimate(X[4:7], FOUR).circuits == 12  # and no diagonal
+    others = device(shots=4001), device(QuantumKernel(0.6)), device(backend="ibm_other")
+    for other in (*others, device(backend="fake_belem"), device(qubits=[3, 4])):
+        assert other.estimate(FOUR).circuits == 10
+    assert device().estimate(FOUR + 1e-4).circuits == 10
+
+
+def test_later_jobs_keep_their_qubits_when_the_calibration_drifts(cloud, device, tmp_path):
+    def qubits():
+        return {tuple(json.loads(p.read_text())["qubits"]) for p in tmp_path.glob("store/*/*.json")}
+
+    device()(FOUR)
+    (first,) = qubits()
+    for entry in cloud.calibration["qubits"][first[0]]:
+        entry["value"] = 0.4 if entry["name"] == "readout_error" else entry["value"]
+    device()(X[4:5], FOUR)
+    assert qubits() == {first}
+    device(shots=10).submit(FOUR)
+    assert len(qubits()) == 2
+
+
+def test_stored_counts_need_no_account(cloud, device, tmp_path):
+    first, model = device()(FOUR), VQC(1, random_state=0).fit(X, X[:, 0] > 0)
+    scores = DeviceVQC(model, "ibm_stub", 4000, budget=30).decision_function(FOUR)
+    np.testing.assert_allclose(scores, model.decision_function(FOUR), atol=0.05)
+    (tmp_path / "account.json").unlink()
+    np.testing.assert_array_equal(device(budget=None)(FOUR), first)
+    assert_right(device(budget=None, mitigate="per event")(FOUR))
+    np.testing.assert_array_equal(
+        DeviceVQC(model, "ibm_stub", 4000).decision_function(FOUR), scores
+    )
+    with pytest.raises(DeviceError, match="could not reach ibm_stub with your saved account"):
+        device()(X[:5])
+
+
+def test_a_store_of_format_1_opens(cloud):
+    store = Path(__file__).parents[1] / "stored" / "device_1"
+    expected, kernel = (
+        np.load(store / "expected.npz"),
+        DeviceKernel(KERNEL, "ibm_stub", 4000, store=store),
+    )
+    np.testing.assert_allclose(kernel(expected["X"]), expected["matrix"], atol=1e-12)
+    model = VQC(1, max_epochs=1).fit(X, X[:, 0] > 0)
+    model.weights_ = expected["weights"]
+    scores = DeviceVQC(model, "ibm_stub", 4000, store=store).decision_function(expected["X"])
+    np.testing.assert_allclose(scores, expected["scores"], atol=1e-12)
+    assert not cloud.calls
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version": 1', '"version": 2', "newer format"),
+        ('"shots": 4000', '"shots": 400', "another experiment"),
+        ('"counts"', "", "damaged"),
+    ],
+)
+def test_a_changed_file_is_refused(cloud, device, tmp_path, old, new, message):
+    device()(X[:1])
+    (path,) = tmp_path.glob("store/*/*.json")
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        device()(X[:1])
+
+
+def test_the_account_reaches_no_log_warning_error_store_or_pickle(cloud, device, tmp_path):
+    secrets, logged = (cloud.token, cloud.name, "0000:1111", "0000%3A1111"), []
+    handler = logging.Handler()
+    handler.emit = lambda record: logged.append(record.getMessage())
+    logging.getLogger("qiskit_ibm_runtime").addHandler(handler)
+    try:
+        backend = QiskitRuntimeService().backend("ibm_stub")
+        assert cloud.name in "".join(logged)  # left alone, the runtime does log it
+        logged.clear()
+        cloud.usage = {"usage_limit_reached": True}
+        cloud.before[2] = RequestsApiError(f"{cloud.token} on {cloud.name}, {cloud._instance}")
+        with (
+            pytest.warns(UserWarning, match="no more time") as warned,
+            pytest.raises(DeviceError) as raised,
+        ):
+            device()(FOUR)
+    finally:
+        logging.getLogger("qiskit_ibm_runtime").removeHandler(handler)
+    kept = pickle.dumps(device(backend=backend))
+    files = [path.read_text() for path in tmp_path.glob("store/*/*.json")]
+    shown = str(
+        [logged, [str(w.message) for w in warned], format_exception(raised.value), files, kept]
+    )
+    assert files
+    assert not [secret for secret in secrets if secret in shown]
+    assert pickle.loads(kept).budget is None
