@@ -1,5 +1,6 @@
 """How nbval runs the notebooks, and the fixtures that tests share."""
 
+import shutil
 from pathlib import Path
 
 import nbval.plugin
@@ -58,3 +59,13 @@ def dijets():
     if not folder.is_dir():
         pytest.skip("the public dijet files are absent")
     return folder
+
+
+@pytest.fixture
+def page():
+    """A laptop's window in Chromium, with no network."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browser.new_page(offline=True, viewport={"width": 1000, "height": 800})

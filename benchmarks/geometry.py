@@ -7,7 +7,7 @@ from quask.metrics import calculate_geometric_difference
 from sklearn.metrics.pairwise import rbf_kernel
 
 import hepqml
-from benchmarks.timing import angles, seconds
+from benchmarks.timing import angles, heading, row, seconds
 from hepqml.metrics import geometric_difference
 
 SCAN = np.geomspace(1e-5, 1, 20)
@@ -23,7 +23,7 @@ def quask_scan(K1: np.ndarray, K2: np.ndarray) -> list[float]:
 
 
 if __name__ == "__main__":
-    print("| events | λ | hepqml | × QuASK |\n|---|---|---|---|")
+    heading("events", "values of λ", "hepqml", "× QuASK")
     for events in (200, 1000):
         fresh = partial(kernels, events)
         for count, penalty, peer, repeats in (
@@ -32,7 +32,7 @@ if __name__ == "__main__":
         ):
             ours = seconds(partial(geometric_difference, regularization=penalty), fresh, 5)
             ratio = seconds(peer, fresh, repeats) / ours
-            print(f"| {events:,} | {count} | {1e3 * ours:.0f} ms | {ratio:.0f} |", flush=True)
+            row(events, count, f"{1e3 * ours:.0f} ms", round(ratio))
     for qubits in (10, 100):
         ours = seconds(hepqml.ProjectedKernel(), lambda n=qubits: (angles(2000, n),), 5)
         print(f"The projected kernel, 2,000 events on {qubits} qubits: {1e3 * ours:.0f} ms")

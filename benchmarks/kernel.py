@@ -1,4 +1,4 @@
-"""The kernel matrix beside its peers, and what users wait for in the calls built on it.
+"""The kernel matrix beside its peers, and in its other shapes.
 
 Every call gets events that no cache has seen, after a warm-up that leaves out compiling. Each time
 is the best of several, and each peer's matrix must equal ours.
@@ -9,7 +9,6 @@ from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 import pennylane as qml
 from qiskit_aer import AerSimulator
 from squlearn import Executor
@@ -17,7 +16,7 @@ from squlearn.encoding_circuit import QiskitEncodingCircuit
 from squlearn.kernel import FidelityKernel
 
 import hepqml
-from benchmarks.timing import angles, seconds
+from benchmarks.timing import angles, heading, row, seconds
 
 Gram = Callable[[np.ndarray], np.ndarray]
 KERNEL = hepqml.QuantumKernel()
@@ -69,14 +68,14 @@ def aer(X: np.ndarray) -> float:
 
 
 def against_peers() -> None:
-    print("| qubits | events | hepqml | × sQUlearn on Qulacs | × PennyLane |\n" + "|---" * 5 + "|")
+    heading("qubits", "events", "hepqml", "× sQUlearn on Qulacs", "× PennyLane")
     for qubits, events in ((6, 50), (6, 1000), (10, 1000), (14, 300)):
         peers, X = (squlearn(qubits), pennylane(qubits)), angles(8, qubits)
         for peer in peers:
             np.testing.assert_allclose(peer(X), KERNEL(X), atol=1e-10)
-        ours = on_angles(KERNEL, events, qubits, 30)
-        ratios = " | ".join(f"{on_angles(p, events, qubits, 3) / ours:,.0f}" for p in peers)
-        print(f"| {qubits} | {events:,} | {1e3 * ours:.2f} ms | {ratios} |", flush=True)
+        ours = on_angles(KERNEL, events, qubits, 100)
+        ratios = (round(on_angles(peer, events, qubits, 3) / ours) for peer in peers)
+        row(qubits, events, f"{1e3 * ours:.2f} ms", *ratios)
 
     ours = on_angles(KERNEL, 2000, 47, 5) / (2000 * 1999 / 2)
     theirs = min(aer(angles(10, 47)) for _ in range(3))
@@ -90,21 +89,35 @@ def against_peers() -> None:
     print(f"That is {rate / 1e9:.0f} GFLOP/s; NumPy's matrix product does {product / 1e9:.0f}\n")
 
 
-def whole_calls() -> None:
-    sm = hepqml.load_events("sm").features
-    million = sm.sample(1_000_000, replace=True, ignore_index=True)
-    detector = hepqml.ScramblingDetector()
-    calls: dict[str, Callable[[pd.DataFrame], object]] = {
-        "`scramble`, a million events": lambda events: hepqml.scramble(events),
-        "`ScramblingDetector().fit`, 2,000 events": lambda events: detector.fit(events[:2000]),
-        "its `anomaly_score`, 100 events": lambda events: detector.anomaly_score(events[:100]),
-        "its `anomaly_score`, a million events": detector.anomaly_score,
-    }
-    print("| call | seconds |\n|---|---|")
-    for name, call in calls.items():
-        print(f"| {name} | {seconds(call, lambda: (million,), 3):.2g} |")
+def other_shapes() -> None:
+    full, deep = hepqml.QuantumKernel(entanglement="full"), hepqml.QuantumKernel(reps=3)
+    heading("kernel", "qubits", "matrix", "seconds", "ns a pair")
+    for name, kernel, qubits, rows, columns in (
+        ("linear", KERNEL, 6, 10_000, None),
+        ("linear", KERNEL, 165, 6400, None),
+        ("linear", KERNEL, 6, 20_000, 500),
+        ("linear", KERNEL, 23, 20_000, 500),
+        ("full", full, 6, 1000, None),
+        ("full", full, 12, 1000, None),
+        ("three repetitions", deep, 6, 1000, None),
+        ("three repetitions", deep, 47, 1000, None),
+    ):
+        events = angles(rows, qubits), columns and angles(columns, qubits)
+        kernel(events[0][:300])
+        time = seconds(kernel, lambda events=events: events, 1 if qubits > 100 else 4)
+        pairs = rows * (columns or (rows + 1) / 2)
+        row(
+            name,
+            qubits,
+            f"{rows:,} × {columns or rows:,}",
+            f"{time:.2g}",
+            round(1e9 * time / pairs),
+        )
+
+    million = hepqml.load_events("sm").features.sample(1_000_000, replace=True, ignore_index=True)
+    print(f"\nScrambling a million events: {seconds(hepqml.scramble, lambda: (million,), 3):.2g} s")
 
 
 if __name__ == "__main__":
     against_peers()
-    whole_calls()
+    other_shapes()

@@ -18,3 +18,14 @@ def seconds(call: Callable[..., object], fresh: Callable[[], tuple], repeats: in
 
 def angles(events: int, qubits: int) -> np.ndarray:
     return np.random.default_rng().uniform(-np.pi, np.pi, (events, qubits))
+
+
+def row(*cells: object) -> None:
+    texts = (f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in cells)
+    print(f"| {' | '.join(texts)} |", flush=True)
+
+
+def heading(*names: str) -> None:
+    """Of a Markdown table, as docs/speed.md has them."""
+    row(*names)
+    print("|---" * len(names) + "|")

@@ -45,7 +45,8 @@ def in_parallel(tasks: Iterable[Callable[[], Result]], ordered: bool = True) -> 
     would lose it.
     """
     order = "generator" if ordered else "generator_unordered"
-    n_jobs = thread_count() if get_active_backend(prefer="threads")[0].uses_threads else -1
+    backend, _ = get_active_backend(prefer="threads")
+    n_jobs = thread_count() if getattr(backend, "uses_threads", False) else -1
     with blas().limit(limits=1):
         work = Parallel(n_jobs, prefer="threads", return_as=order, batch_size=1)
         yield from work(delayed(partial(_alone, task))() for task in tasks)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hepqml import load_jet_images
 from hepqml.cli import main
 from hepqml.run import shipped
 
@@ -19,25 +20,57 @@ n_test: 100
 n_training_sets: 2
 strengths: [0.5, 3]
 leak_strengths: [1]
+sample_sizes: [50, 100]
+preliminary_size: 50
+data: events.csv
+spectator: eta
+cross_sections: [100, 1]
+kernel_qubits: 3
+kernel_sets: 2
+kernel_train: 20
+vqc_background: events.csv
+vqc_signal: events.csv
+vqc_qubits: 2
+vqc_sets: 2
+vqc_size: 100
+vqc_test: 100
+jets: [jets.npz, jets.npz]
+anomalies: [jets_w, odd.npy]
+n_images: 150
+n_seeds: 2
+table_background: events.csv
+table_classes: n
+table_signals: [events.csv, events.csv]
 """
 
 
 @pytest.mark.slow
-def test_a_spreadsheets_table_with_gaps_and_signed_weights(tmp_path, monkeypatch):
+def test_a_spreadsheets_table_with_gaps_and_signed_weights(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     rng, label = np.random.default_rng(0), np.repeat([0, 1], [2200, 300])
-    columns = {"pT $x": rng.exponential(30 + 200 * label), "eta": rng.normal(0 * label)}
+    columns = {"<b>pT $x": rng.exponential(30 + 200 * label), "eta": rng.normal(0 * label)}
     columns |= {"n": rng.poisson(3 + label), "constant": 1.5, "m": rng.normal(90 + 40 * label, 9)}
     table = pd.DataFrame(columns | {"label": label, "weight": rng.normal(1, 0.7, len(label))})
     table.loc[::10, "m"] = np.nan
     table.to_csv("events.csv", sep=";", decimal=",", index=False)
+    jets = [load_jet_images(f"jets_{name}", max_events=200).images for name in ("qcd", "top", "r4")]
+    np.savez("jets.npz", X=np.vstack(jets[:2]), y=np.arange(400) // 200, weight=table.weight[:400])
+    np.save("odd.npy", jets[2])
     (tmp_path / "mine.yaml").write_text(PARAMETERS)
 
     assert main(["run", "--params", "mine.yaml", "--jobs", "2"]) == 0
-    for notebook in shipped.notebooks():
+    for notebook in (path for path in shipped.notebooks() if not path.stem.startswith("06")):
         samples = pd.read_csv(f"results/{notebook.stem}/samples.csv")
-        assert samples[["events", "missing values"]].to_numpy().tolist() == [[2200, 220], [300, 30]]
+        counts = samples[["events", "missing values"]].to_numpy().tolist()
+        assert counts == [[2200, 220], [300, 30], [2500, 250]][: len(counts)]
+    assert pd.read_csv("results/09_search/events.csv").p_value[2200:].median() < 0.01
     aucs = pd.read_csv("results/04_qsvc/table1.csv").query(
         "target == 'events' and strength == '3.0'"
     )
     assert aucs.auc.min() > 0.8
+
+    page = request.getfixturevalue("page")  # only now, for its event loop would stop the notebooks
+    for name in ("05_vqc_vs_svm", "09_search"):
+        page.goto((tmp_path / "results" / name / "report.html").as_uri())
+        assert "<b>pT $x" in page.inner_text("main")
+        assert not page.locator("b").count()

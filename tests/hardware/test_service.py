@@ -3,12 +3,15 @@
 import json
 import logging
 import pickle
+import re
 import shutil
 from pathlib import Path
 from traceback import format_exception
 
+import nbformat
 import numpy as np
 import pytest
+import yaml
 from qiskit_ibm_runtime import QiskitRuntimeService
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_ibm_runtime.utils import validate_isa_circuits
@@ -17,6 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from hepqml import QSVC, VQC, DeviceError, DeviceKernel, DeviceVQC, InputError, QuantumKernel
 from hepqml.hardware import cost
 from hepqml.hardware.ledger import Ledger
+from hepqml.run import shipped
 
 X = np.random.default_rng(0).uniform(-2, 2, (100, 2))
 KERNEL, FOUR = QuantumKernel(), X[:4]
@@ -236,3 +240,46 @@ def test_the_account_reaches_no_log_warning_error_store_or_pickle(cloud, device,
     assert files
     assert not [secret for secret in secrets if secret in shown]
     assert pickle.loads(kept).budget is None
+
+
+def test_the_manuals_examples_run(cloud, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (
+        (Path(__file__).parents[2] / "docs" / "hardware.md")
+        .read_text()
+        .replace("ibm_fez", "ibm_stub")
+    )
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
+    assert abs(names["gram"] - KERNEL(names["X"])).mean() < 0.03
+    assert len(cloud.jobs) == 1
+
+
+@pytest.mark.slow
+def test_the_free_accounts_example_runs_once_and_fits(cloud, tmp_path, monkeypatch):
+    """The notebook's cells run in this process, where the service is the stub."""
+    monkeypatch.chdir(tmp_path)
+    given = yaml.safe_load((shipped.ROOT / "params/examples/free_account.yaml").read_text())
+    given |= {
+        "kernel_backend": "ibm_stub",
+        "vqc_backend": "ibm_stub",
+        "kernel_qubits": 2,
+        "vqc_layers": 1,
+    }
+    cells = nbformat.read(shipped.find_notebook("07"), 4).cells
+    parameters, *steps = (cell.source for cell in cells if cell.cell_type == "code")
+
+    def run(**changes):
+        exec(parameters, names := {})
+        exec("\n".join(steps), names := names | given | changes)
+        return names
+
+    with pytest.raises(InputError, match=r"need a budget of 41\d QPU seconds, and it is 300"):
+        run(budget=300)
+    assert not cloud.calls
+    first = run()
+    assert 400 < first["purse"].spent < given["budget"] < 600
+    assert first["where"] == "measured on ibm_stub"
+    (tmp_path / "account.json").unlink()
+    assert run(budget=None)["lines"] == first["lines"]
+    assert len(cloud.jobs) == 3
