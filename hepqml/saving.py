@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hepqml.errors import InputError
 from hepqml.files import replacing
+from hepqml.models.base import feature_names
 from hepqml.run.provenance import versions
 from hepqml.validation import listed
 
@@ -52,15 +53,14 @@ def save_model(model: Any, path: str | Path, provenance: dict[str, Any] | None =
     """Write a fitted estimator, or a pipeline of them. `provenance` is any JSON about it."""
     skops = import_module("skops.io")  # it takes a second to load
     try:
-        check_is_fitted(getattr(model, "vqc", model))
+        check_is_fitted(model)
     except (NotFittedError, TypeError):
         raise InputError(f"only a fitted estimator can be saved, not {model!r}") from None
-    names = getattr(getattr(model, "vqc", model), "feature_names_in_", None)
     header = {
         "format": FORMAT,
         "version": VERSION,
         "model": type(model).__name__,
-        "features": None if names is None else list(names),
+        "features": feature_names(model),
         "saved": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": versions(),
         "provenance": provenance or {},
@@ -74,10 +74,11 @@ def save_model(model: Any, path: str | Path, provenance: dict[str, Any] | None =
         if foreign:
             raise InputError(
                 f"the model holds {listed(sorted(foreign))}, which load_model would not trust. "
-                "Functions and classes of your own cannot be saved"
+                "Only hepqml's estimators and scikit-learn's plain ones can be saved, "
+                "and no function; of a search, save its best_estimator_"
             )
         with ZipFile(scratch, "a") as archive:
-            archive.writestr(HEADER, json.dumps(header, indent=2))
+            archive.writestr(HEADER, json.dumps(header, indent=2, default=str))
 
 
 def model_info(path: str | Path) -> dict[str, Any]:

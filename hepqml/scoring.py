@@ -1,6 +1,6 @@
 """`hepqml score`: a saved model over sources of any size, a batch at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow.csv import CSVWriter
 from pyarrow.parquet import ParquetWriter
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from hepqml.data.cut import Cut
@@ -22,7 +21,7 @@ from hepqml.data.sources import resolve
 from hepqml.data.table import IMAGE
 from hepqml.errors import InputError
 from hepqml.files import as_text, replacing
-from hepqml.models.base import continuous_score
+from hepqml.models.base import continuous_score, feature_names, steps_of
 from hepqml.parallel import in_parallel
 from hepqml.validation import listed
 
@@ -39,8 +38,9 @@ class Scored(NamedTuple):
 
 def scores_of(model: Any, X: Any) -> np.ndarray:
     """A detector's anomaly score, or else a classifier's score for its second class."""
-    if isinstance(model, Pipeline) and hasattr(model[-1], "anomaly_score"):
-        model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
+    *transformers, model = steps_of(model)
+    for transformer in transformers:
+        X = transformer.transform(X)
     if hasattr(model, "anomaly_score"):
         return np.asarray(model.anomaly_score(X))
     if not hasattr(model, "decision_function") and not hasattr(model, "predict_proba"):
@@ -48,36 +48,46 @@ def scores_of(model: Any, X: Any) -> np.ndarray:
     return continuous_score(model, X)
 
 
+def scores_of_rows(
+    model: Any, file: str, rows: np.ndarray, values: np.ndarray, columns: list[str], named: bool
+) -> np.ndarray:
+    try:
+        return scores_of(
+            model, pd.DataFrame(values, columns=columns, copy=False) if named else values
+        )
+    except ValueError as error:
+        cause = str(error)
+        if values.ndim == 2 and (wrong := ~np.isfinite(values)).any():
+            names = listed(np.compress(wrong.any(axis=0), columns))
+            cause = (
+                f"there is NaN or infinity in column {names}, row "
+                f"{listed(rows[wrong.any(axis=1)])}. Leave such events out with --cut"
+            )
+        raise InputError(f"the model cannot score {file}: {cause}") from None
+
+
 class Scorer(Pile):
     """Scores events and writes them out, instead of keeping them."""
 
     keeps_all = False
 
-    def __init__(self, model: Any, names: Sequence[str] | None, write: Callable[..., None]) -> None:
+    def __init__(self, model: Any, names: list[str] | None, write: Callable[..., None]) -> None:
         super().__init__(limit=None, random=None)
         self.model, self.names, self.write = model, names, write
         self.held: list[tuple[str, np.ndarray, np.ndarray]] = []
-        self.cells = self.filled = 0
+        self.cells = self.filled = self.blank = 0
 
     def add(self, piece: Piece) -> None:
-        rows, names = piece.meta["row"], self.names or list(piece.features)
+        rows = piece.meta["row"]
+        names = self.columns = self.names or list(piece.features)
         if IMAGE in piece.extras:
             values = piece.extras[IMAGE].reshape(-1, PIXELS, PIXELS)
             usable = values.any(axis=(1, 2))  # a jet's few particles can all miss its image
             values, rows = values[usable], rows[usable]
+            self.blank += int((~usable).sum())
         else:
             values = np.array([piece.features[name] for name in names], float).T
-            missing = np.isnan(values).any(axis=1)
-            self.filled += int(missing.sum())
-            takes_nan = (
-                isinstance(self.model, Pipeline) or get_tags(self.model).input_tags.allow_nan
-            )
-            if (wrong := np.isinf(values) if takes_nan else ~np.isfinite(values)).any():
-                raise InputError(
-                    f"the model cannot score the NaN or infinity in column "
-                    f"{listed(np.compress(wrong.any(axis=0), names))}, row "
-                    f"{listed(rows[wrong.any(axis=1)])}. Leave such events out with --cut"
-                )
+            self.filled += int(np.isnan(values).any(axis=1).sum())
         step = max(1, TASK_CELLS // np.prod(values.shape[1:]))
         for first in range(0, len(rows), step):
             self.held.append((piece.file, rows[first : first + step], values[first : first + step]))
@@ -86,11 +96,11 @@ class Scorer(Pile):
             self.flush()
 
     def flush(self) -> None:
-        tables = (
-            v if self.names is None else pd.DataFrame(v, columns=self.names, copy=False)
-            for *_, v in self.held
+        tasks = (
+            partial(scores_of_rows, self.model, *held, self.columns, named=bool(self.names))
+            for held in self.held
         )
-        results = in_parallel([partial(scores_of, self.model, table) for table in tables])
+        results = in_parallel(tasks)
         for (file, rows, _), scores in zip(self.held, results, strict=True):
             self.write(file, rows, scores)
         self.held, self.cells = [], 0
@@ -103,9 +113,7 @@ def score(model: Any, source: Any, out: Path, cut: str | None = None, **options:
     items = [item for part in resolve(source) for item in part.items]
     if any(isinstance(i.content, Path) and i.content.resolve() == out.resolve() for i in items):
         raise InputError(f"{out} is one of the sources, and would be overwritten")
-    fitted = getattr(model, "vqc", model)
-    names = list(fitted.feature_names_in_) if hasattr(fitted, "feature_names_in_") else None
-    images = get_tags(model).input_tags.three_d_array
+    names, images = feature_names(model), get_tags(steps_of(model)[0]).input_tags.three_d_array
     options |= {"layout": JET, "images": True} if images else {"columns": names}
     if names or images:  # otherwise a label must still be told from the features
         options |= {"label": False, "weight": False}
@@ -122,4 +130,4 @@ def score(model: Any, source: Any, out: Path, cut: str | None = None, **options:
             origin.removed for item in items for origin in scan(item, None, request, scorer)
         )
         scorer.flush()
-    return Scored(scorer.size, removed, scorer.filled)
+    return Scored(scorer.size, removed + scorer.blank, scorer.filled)

@@ -8,23 +8,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn import config_context
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.model_selection import StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from tqdm import trange
 
 from hepqml.errors import InputError
 from hepqml.metrics.roc import auc_scorer, roc_auc
+from hepqml.models.base import Estimator, own_weights
 from hepqml.parallel import in_parallel
 from hepqml.preprocessing import PrincipalComponents
-from hepqml.validation import event_weights
+from hepqml.validation import require_whole
 
 MAX_DISCRETE_VALUES = 20
 FOLDS, BINS = 4, 32
 
 
-class Selection(TransformerMixin, BaseEstimator, ABC):
+class Selection(TransformerMixin, Estimator, ABC):
     """The best columns come first, so one fit serves every smaller number too.
 
     `aucs_` holds each one's weighted AUC on the training events.
@@ -33,13 +34,16 @@ class Selection(TransformerMixin, BaseEstimator, ABC):
     n_features: int
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        values, labels = validate_data(self, X, y, dtype=np.float64)
-        if not 1 <= self.n_features <= min(values.shape):
+        values, labels = self._features(X, reset=True), np.asarray(y)
+        require_whole(1, n_features=self.n_features)
+        if labels.shape != (len(values),):
+            raise InputError(f"there are {len(values):,} events but {labels.size:,} labels")
+        if self.n_features > min(values.shape):
             raise InputError(
                 f"cannot select {self.n_features} of {values.shape[1]} feature(s) "
                 f"from {len(values):,} sample(s)"
             )
-        weights = event_weights(sample_weight, len(values))
+        weights = own_weights(X, sample_weight, len(values))
         auc = auc_scorer(labels, weights)
         self._fit(values, np.unique(labels, return_inverse=True)[1], weights)
         self.aucs_ = np.array([auc(column) for column in self._reduce(values).T])
@@ -47,7 +51,7 @@ class Selection(TransformerMixin, BaseEstimator, ABC):
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        return self._reduce(validate_data(self, X, reset=False, dtype=np.float64))
+        return self._reduce(self._features(X))
 
     @abstractmethod
     def _fit(self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None: ...

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import uproot
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
@@ -22,7 +23,7 @@ from hepqml.studies import reach
 from hepqml.studies.awareness import Fit, Study
 from hepqml.studies.populations import Part, Populations, load_jets
 
-SHORT = {"epochs": 2, "prior_epochs": 1, "random_state": 0}
+SHORT = {"epochs": 2, "prior_epochs": np.int64(1), "random_state": 0}
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +79,10 @@ def test_weights_set_the_probabilities():
     X, y = np.random.default_rng(0).normal(size=(2000, 2)), np.arange(2000) % 2
     model = AnomalyAwareMLP(0, 0).fit(X, y, 1e-6 * (1 + 3 * y))
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(0.8, abs=0.03)
+    padded = AnomalyAwareMLP(0, 0).fit(
+        np.r_[X, [[1e6, 0]]], np.r_[y, 0], np.r_[1e-6 * (1 + 3 * y), 0]
+    )
+    np.testing.assert_equal(padded.weights_, model.weights_)
 
 
 @pytest.mark.parametrize("network", ["lean", "reference"])
@@ -200,6 +205,18 @@ def test_stored_images_and_lists_of_particles_are_read(tmp_path):
     assert stored.labels.sum() == 100
     assert np.median(stored.meta.mass / shipped.meta.mass) == pytest.approx(1, abs=0.05)
     assert load_events(tmp_path / "images.npz").features.shape == (200, 625)
+
+    given = {"mass": np.arange(200.0), "pt": np.ones(200)}
+    np.savez(tmp_path / "more.npz", images=shipped.images, **given)
+    pd.DataFrame(given | {"image": list(shipped.images.reshape(200, -1))}).to_parquet(
+        tmp_path / "more.parquet"
+    )
+    with uproot.recreate(tmp_path / "more.root") as file:
+        file.mktree("jets", given | {"image": shipped.images})
+    for path in tmp_path.glob("more.*"):
+        found = load_jet_images(path, cut="mass >= 150")
+        np.testing.assert_array_equal(found.images, shipped.images[150:])
+        assert found.meta.mass.tolist() == list(range(150, 200))
 
     lists = {
         "pt": [[300, 100], [], [50.0]],

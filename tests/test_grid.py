@@ -27,6 +27,9 @@ def grid(data):
         return pd.DataFrame({"value": [data.x.sum() * number * helper.factor()]})
     return run_grid(point, range(6))
 
+if os.environ.get("EDIT"):
+    with open("helper.py", "w") as file:
+        file.write("def factor(): return 3")
 print("total", grid(pd.DataFrame({"x": [1, 2], "name": ["a", "b"]})).value.sum())
 """
 
@@ -38,6 +41,8 @@ def test_a_restart_repeats_nothing_until_the_code_changes(tmp_path):
     (tmp_path / "helper.py").write_text("def factor(): return 1")
 
     def run(**variables):
+        for path in tmp_path.rglob("*.py"):
+            os.utime(path, (0, 0))
         environment = os.environ | variables | {"PYTHONDONTWRITEBYTECODE": "1"}
         done = subprocess.run(
             [sys.executable, "program.py"],
@@ -57,6 +62,14 @@ def test_a_restart_repeats_nothing_until_the_code_changes(tmp_path):
     with (tmp_path / "hepqml/metrics/roc.py").open("a") as file:
         file.write("# edited\n")
     assert run() == ("012345", "90")
+    assert run(EDIT="1") == ("012345", "90")  # the old code ran, beside the new file
+    assert run() == ("012345", "135")
+
+
+def test_a_cache_that_cannot_be_written_stops_nothing(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("HEPQML_CACHE", str(tmp_path / "file"))
+    assert run_grid(lambda n: pd.DataFrame({"n": [n]}), range(3)).n.tolist() == [0, 1, 2]
 
 
 def test_other_data_or_settings_are_computed_anew():

@@ -39,7 +39,7 @@ def test_run_all_cells(address, page, tmp_path):
     page.goto(address)
     expect(page.get_by_text("| Idle")).to_be_visible(timeout=60_000)
     page.get_by_role("menuitem", name="Run", exact=True).click()
-    page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+    page.locator(".lm-Menu-item[data-command='runmenu:run-all']").click()
     expect(page.get_by_text("| Busy")).to_be_visible(timeout=30_000)
     table, deadline = tmp_path / "notebooks/results/02_scrambling/leak_test.csv", time.time() + 180
     while not table.exists() and time.time() < deadline:

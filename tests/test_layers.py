@@ -23,9 +23,9 @@ MAY_IMPORT = {
     "plots": {"data", "scrambling"},
     "studies": MODELS | {"hardware", "models", "run", "scoring", "selection"},
     "preprocessing": set(),
-    "saving": {"run"},
+    "saving": {"models", "run"},
     "scoring": {"data", "models"},
-    "selection": {"metrics", "preprocessing"},
+    "selection": {"metrics", "models", "preprocessing"},
     "splitting": {"data"},
     "cli": {"data", "run", "saving", "scoring", "simulate"},
 } | {name: set() for name in ANYWHERE}

@@ -37,9 +37,10 @@ def test_each_figure_is_shown_once_and_no_stray_output_is_stored(path):
     outputs = [output for cell in cells for output in cell.outputs]
     assert {output.output_type for output in outputs} == {"display_data"}
     source = "\n".join(cell.source for cell in cells)
-    figures = re.findall(r'^results\.figure\(\s*"(\w+)"', source, re.MULTILINE)
+    figures = re.findall(r'^( *)results\.figure\(\s*"(\w+)"', source, re.MULTILINE)
     shown = [output.data["text/plain"] for output in outputs if "image/png" in output.data]
-    assert shown == [f"<figure: {name}>" for name in figures]
+    texts = [(condition, f"<figure: {name}>") for condition, name in figures]
+    assert shown == [text for condition, text in texts if not condition or text in shown]
 
 
 @each_notebook

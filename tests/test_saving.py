@@ -118,7 +118,7 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path):
     path = tmp_path / "model"
     save_model(KINDS["vqc"](), path)
     before = path.read_bytes()
-    with pytest.raises(InputError, match="of your own cannot be saved"):
+    with pytest.raises(InputError, match="can be saved, and no function"):
         save_model(scrambling(rules={"a": lambda values, *_: values + 1}), path)
     with pytest.raises(InputError, match="only a fitted estimator"):
         save_model(hepqml.QSVC(), path)
@@ -166,6 +166,16 @@ def test_scoring_matches_columns_by_name_and_counts_the_rest(out, tmp_path, monk
     assert (
         f"1 of them with missing values filled in; {120 - 2 * len(kept)} failed"
         in capsys.readouterr().out
+    )
+
+
+def test_scoring_sees_through_nested_pipelines(tmp_path):
+    inner = make_pipeline(MinMaxScaler(), hepqml.OneClassQSVM())
+    model = make_pipeline("passthrough", to_angles(2), inner).fit(TABLE)
+    TABLE[[*"dcba"]].to_parquet(tmp_path / "in.parquet")
+    scoring.score(model, tmp_path / "in.parquet", tmp_path / "out.csv")
+    np.testing.assert_allclose(
+        pd.read_csv(tmp_path / "out.csv").score, -model.decision_function(TABLE)
     )
 
 

@@ -11,7 +11,7 @@ from scipy.stats import hypergeom, kstest
 from sklearn.metrics import roc_curve
 
 from hepqml import AnomalyDetector, Events, InputError, metrics
-from hepqml.studies import search, sensitivity, unblinding
+from hepqml.studies import search, search_verdict, sensitivity, unblinding
 from hepqml.studies.inputs import load_inputs
 from hepqml.studies.sculpting import sculpting
 
@@ -75,6 +75,19 @@ def test_the_test_is_calibrated_with_no_signal(weights):
     assert kstest(found, "uniform").statistic < 0.1
 
 
+@pytest.mark.parametrize("kind", ["two processes", "log-normal"])
+def test_unequal_weights_make_no_discovery(kind):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(300):
+        scores, w, data = rng.normal(size=2000), rng.lognormal(0, 1, 2000), rng.normal(size=20_000)
+        if kind == "two processes":  # a rare one fills the tail with light events
+            scores[1000:] += 2.5
+            w, data = np.repeat([0.995, 0.005], 1000), data + 2.5 * (rng.random(20_000) < 0.005)
+        found.append(metrics.excess_test(data, scores, w, None, 500, rng))
+    assert np.mean([test.p_value <= 0.05 for test in found]) < 0.09
+    assert max(test.significance for test in found) < 4
+
+
 @pytest.mark.parametrize("extra", [12, 80])
 def test_a_local_p_value_is_that_of_permuting_the_events(extra):
     background, data = (
@@ -124,7 +137,43 @@ def test_more_pile_up_is_flagged_and_a_signal_is_not(study):
     flagged, significance = look(pd.concat([data, study.test["higgs"].features[:100]]))
     assert (flagged, significance > 5) == ([], True)
     flagged, significance = look(data.assign(nChHad=data.nChHad * 1.4))
-    assert (flagged[0], significance > 5) == ("nChHad", True)
+    assert ("nChHad" in flagged, significance > 5) == (True, True)
+
+
+def test_a_slight_change_of_every_feature_is_flagged_by_the_score():
+    known, data = np.random.default_rng(0).normal(size=(2, 20_000, 23)) * [[[1]], [[1.02]]]
+    pairs = [(Events(pd.DataFrame(x)), (x**2).sum(axis=1)) for x in (data, known)]
+    assert unblinding.bulk_differences(*pairs[0], *pairs[1]).feature.tolist() == ["the score"]
+
+
+def test_the_verdict_needs_a_gain_over_both_rivals_and_a_signal_that_is_found():
+    def verdict(auc, over_classical, over_twin):
+        gains = {search.CLASSICAL: over_classical, search.TWIN: over_twin, "chance": auc - 0.5}
+        rows = [("s", "AUC", search.QUANTUM, n, g, g - 0.01, g + 0.01) for n, g in gains.items()]
+        paired = pd.DataFrame(
+            rows, columns=["signals", "measure", "first", "second", "difference", "low", "high"]
+        )
+        return search_verdict.on_quantum(paired)
+
+    assert "helps" in verdict(0.8, 0.05, 0.05)
+    assert "no clear gain" in verdict(0.8, 0.05, 0)
+    assert "does not help" in verdict(0.8, -0.05, 0.05)
+    assert "no better than chance" in verdict(0.49, 0.05, 0.05)
+
+
+def test_overlap_and_a_failed_calibration_are_warned_of(study):
+    events, none = study.test["background"], pd.DataFrame({"feature": []})
+    fair, failed = (
+        unblinding.calibration(pd.DataFrame({"injected": 0, "p_value": p}))
+        for p in (np.linspace(0, 1, 400), np.linspace(0, 0.2, 400))
+    )
+    assert not search_verdict.warnings(
+        none, fair, unblinding.overlap(events, study.training["background"])
+    )
+    assert "5 of the data" in search_verdict.warnings(
+        none, fair, unblinding.overlap(events.take(np.arange(5)), events)
+    )
+    assert "not calibrated" in search_verdict.warnings(none, failed, 0)
 
 
 def test_the_odd_event_is_listed_with_its_odd_feature(study):

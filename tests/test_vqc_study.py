@@ -85,14 +85,20 @@ def test_test_events_change_no_selection_and_no_choice(inputs):
 
 def test_yields_follow_the_weights_the_record_and_the_cut(inputs):
     sums = {name: events.weights.sum() for name, events in inputs.samples.items()}
-    assert expected_events(inputs, None, 150, 10**6) == pytest.approx(sums)
+    assert expected_events(inputs, None, 150) == pytest.approx(sums)
     cut = load_inputs("zbb", [], cut="ScalarHT_HT > 800", max_events=50, random_state=0)
     events = inputs.background
     passing = events.weights[events.features.ScalarHT_HT > 800].sum()
-    assert expected_events(cut, None, 300, 50)["background"] == pytest.approx(2 * passing)
-    assert expected_events(inputs, [2, 3], 10, 10**6) == {"background": 2e4, "fcnc": 3e4}
+    assert expected_events(cut, None, 300)["background"] == pytest.approx(2 * passing)
+    assert expected_events(inputs, [2, 3], 10) == {"background": 2e4, "fcnc": 3e4}
     with pytest.raises(InputError, match="leaves some out"):
-        expected_events(cut, "weights", 150, 50)
+        expected_events(cut, "weights", 150)
+    both = pd.DataFrame({"x": range(400), "label": np.arange(400) % 2, "weight": 0.01})
+    assert expected_events(load_inputs(both, []), "weights", 1) == {
+        "background": pytest.approx(2000)
+    }
+    with pytest.raises(InputError, match="leaves some out"):
+        expected_events(load_inputs(both, [], max_events=300), "weights", 1)
 
 
 def test_a_claim_holds_fails_or_stays_open():

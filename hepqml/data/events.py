@@ -21,6 +21,7 @@ class Origin:
     notes: tuple[str, ...] = ()  # what a reader of the results must know
     record: dict[str, Any] = field(default_factory=dict)  # how `hepqml simulate` made it
     description: str = ""  # the format and the layout, in words
+    partial: bool = False  # max_events may have left events out, and their weights with them
 
 
 @dataclass(frozen=True, eq=False)

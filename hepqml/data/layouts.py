@@ -10,7 +10,7 @@ import numpy as np
 from hepqml.data.events import PIXELS
 from hepqml.data.roles import is_bookkeeping, plain
 from hepqml.data.single_lepton import FEATURES
-from hepqml.data.table import Table, positional
+from hepqml.data.table import IMAGE, Table, positional
 from hepqml.data.values import CLASSES, as_numbers, holds_only
 from hepqml.errors import InputError
 from hepqml.validation import listed
@@ -129,6 +129,8 @@ JET = "jet"  # the name of every layout that gives images
 
 
 def holds_images(table: Table) -> bool:
+    if table.has(IMAGE):
+        return np.size(table.head(table.column(IMAGE).name)[:1]) == PIXELS**2
     return table.unnamed(PIXELS**2) and set(table.shape) <= {1, PIXELS, PIXELS**2}
 
 

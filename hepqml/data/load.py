@@ -77,7 +77,8 @@ def load_jet_images(
     parts = [piece.extras.pop(IMAGE).reshape(-1, PIXELS, PIXELS) for piece in pieces]
     images = np.concatenate([np.empty((0, PIXELS, PIXELS)), *parts], dtype=np.float32)
     jets = assemble(pieces, origins, request.features)
-    return JetImages(images, jets.labels, jets.weights, jets.features.join(jets.meta), jets.origins)
+    meta = jets.features.join(jets.meta.drop(columns=request.features, errors="ignore"))
+    return JetImages(images, jets.labels, jets.weights, meta, jets.origins)
 
 
 def gather(
@@ -106,6 +107,8 @@ def gather(
     if mixture:
         for part, pile in zip(parts, piles, strict=True):
             normalise(part, pile)
+    elif limit and piles[0].size >= limit:
+        origins = [replace(origin, partial=True) for origin in origins]
     pieces = [piece for pile in piles for piece in pile.pieces]
     if len({"weight" in piece.extras for piece in pieces}) > 1:
         note = "Some of the files joined here have no weights; their events count as 1."

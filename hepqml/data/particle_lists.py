@@ -72,18 +72,25 @@ def named_lists(table: Table, prefix: str) -> Table:
 
 
 def stored_images(table: Table) -> Table:
-    """An array of images. A jet's mass and pT are those of its pixels, each taken as a particle."""
-    names = positional(PIXELS**2)
+    """Unless the file has them, a jet's mass and pT are those of its pixels, taken as particles."""
+    names = [table.column(IMAGE).name] if table.has(IMAGE) else positional(PIXELS**2)
+    own = [name for name in ("mass", "pt") if table.has(name)]
     phi, eta = (np.indices((PIXELS, PIXELS)).reshape(2, -1) - PIXELS // 2) * images.PIXEL_WIDTH
     directions = np.c_[np.cos(phi), np.sin(phi), np.sinh(eta), np.cosh(eta)]
 
     def build(batch: Batch) -> tuple[np.ndarray, Batch]:
-        pixels = np.array([as_numbers(batch[name], name) for name in names], np.float32).T
+        columns = np.array([np.asarray(batch[name]) for name in names], np.float32)
+        pixels = np.moveaxis(columns, 0, 1).reshape(columns.shape[1], PIXELS**2)
         if not (np.isfinite(pixels) & (pixels >= 0)).all():
             raise InputError("some pixels are negative, NaN or infinite, and so cannot be pT")
         passed = np.flatnonzero(pixels.any(axis=1))
         jets = images.mass_and_pt(*(pixels[passed] @ directions).T)
+        jets |= {name: as_numbers(table.column(name).of(batch), name)[passed] for name in own}
         return passed, {IMAGE: pixels[passed]} | jets
 
-    builder = Builder(build, images.COLUMNS, STEP, names, selects=False)
-    return table.built(builder, "Each jet's mass and pT are computed from its pixels.")
+    inputs = [*names, *(table.column(name).name for name in own)]
+    notes = [] if "mass" in own else ["Each jet's mass is computed from its pixels."]
+    meta = {name: stored for name, stored in table.meta.items() if stored not in inputs}
+    return table.built(
+        Builder(build, images.COLUMNS, STEP, inputs, selects=False), *notes, meta=meta
+    )

@@ -124,5 +124,6 @@ def element(lists: Any, position: int, name: str) -> np.ndarray:
 def lists_error(names: list[str]) -> InputError:
     return InputError(
         f"each event has a list of values in {listed(names, 20)}. Name the features in `columns`, "
-        f"where {names[0]}[:2] gives the first two values, padded with NaN"
+        f"where {names[0]}[:2] gives the first two values, padded with NaN; on the command "
+        f"line, -p columns \"['{names[0]}[:2]', ...]\""
     )

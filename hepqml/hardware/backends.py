@@ -11,7 +11,10 @@ from functools import cache
 from typing import Any
 
 from qiskit.providers import BackendV2
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService, fake_provider
+from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
 from hepqml.errors import DeviceError, InputError
 
@@ -19,8 +22,10 @@ CRN = r"crn(?::|%3A)[\w%:/.-]+"  # an instance's address, also as it stands in a
 
 
 def is_real(backend: str | BackendV2) -> bool:
-    if not isinstance(backend, str | BackendV2):
-        raise InputError(f"backend must be a name or a Qiskit backend, not {backend!r}")
+    if not isinstance(backend, str | IBMBackend | FakeBackendV2 | GenericBackendV2 | AerSimulator):
+        raise InputError(
+            f"backend must be a name, an IBM backend or an AerSimulator, not {backend!r}"
+        )
     if isinstance(backend, str) and not backend.startswith(("fake_", "ibm")):
         raise InputError(f"a backend's name starts with fake_ or ibm_, unlike {backend!r}")
     return (

@@ -3,8 +3,10 @@
 import math
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from threading import Lock
 from typing import NamedTuple, Self
 
 from qiskit.circuit import QuantumCircuit
@@ -63,20 +65,34 @@ class Pace(NamedTuple):
         )
 
 
+SPENDING = Lock()
+
+
 @dataclass
 class Budget:
     """QPU seconds that one or several runs may submit in all."""
 
     seconds: float
-    spent: float = 0.0
+    charges: dict[str, float] = field(default_factory=dict)  # by attempt at a job
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.seconds, int | float) or not self.seconds >= 0:
-            raise InputError(f"budget must be a number of QPU seconds, not {self.seconds!r}")
+    @property
+    def spent(self) -> float:
+        return sum(self.charges.values())
+
+    def reserve(self, pace: Pace, attempts: Mapping[str, int], shots: int) -> None:
+        """Charge for so many circuits before they are sent, for the answer may get lost."""
+        with SPENDING:
+            new = {name: count for name, count in attempts.items() if name not in self.charges}
+            self.require(pace, sum(new.values()), shots)
+            self.charges = self.charges | {
+                n: pace.estimate(c, shots).seconds for n, c in new.items()
+            }
 
     def require(self, pace: Pace, circuits: int, shots: int) -> None:
+        if not isinstance(self.seconds, Real) or not self.seconds >= 0:
+            raise InputError(f"budget must be a number of QPU seconds, not {self.seconds!r}")
         left, needed = self.seconds - self.spent, pace.estimate(circuits, shots)
-        if needed.seconds <= left:
+        if needed.seconds <= max(left, 0):
             return
 
         def most(limit: int, seconds: Callable[[int], float]) -> int:

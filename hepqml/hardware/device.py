@@ -18,7 +18,7 @@ from hepqml.hardware.cost import MAX_EXECUTIONS, Budget, Estimate, Pace
 from hepqml.hardware.emulator import Emulator
 from hepqml.hardware.experiments import Experiment, rounded
 from hepqml.hardware.jobs import Runtime
-from hepqml.hardware.ledger import Job, Ledger, digest, distinct, keys, outside
+from hepqml.hardware.ledger import Job, Ledger, digest, distinct, held, keys, outside
 from hepqml.hardware.transpiling import layout, transpiled
 from hepqml.validation import require_whole
 
@@ -41,14 +41,15 @@ class Device:
         if shots > MAX_EXECUTIONS:
             raise InputError(f"a job holds at most {MAX_EXECUTIONS:,} shots, not {shots:,}")
         self.experiment, self.given, self.shots = experiment, backend, int(shots)
-        self.real, self.qubits = is_real(backend), qubits
+        self.real = is_real(backend)
+        self.qubits = None if qubits is None else np.ravel(qubits).tolist()
         self.emulate = emulate and not self.real and not isinstance(backend, AerSimulator)
         self.seed = int(np.random.SeedSequence(random_state).generate_state(1)[0])
         about = {
             "circuit": experiment.description(),
             "backend": backend if isinstance(backend, str) else backend.name,
             "shots": self.shots,
-            "qubits": None if qubits is None else [int(qubit) for qubit in qubits],
+            "qubits": self.qubits,
         }
         if not self.real:
             seed = None if random_state is None else int(random_state)
@@ -89,14 +90,13 @@ class Device:
 
     def estimate(self, rows: np.ndarray) -> Estimate:
         """Of what has not been run or sent before."""
-        self.ledger.refresh()
+        rows = distinct(self._oriented(rows))[0]
         sent = [job for job in self.ledger.jobs.values() if job.counts or (job.id and self.real)]
-        return self.pace(rows).estimate(len(outside(needed(rows), sent)), self.shots)
+        return self.pace(rows).estimate(len(outside(rows, sent)), self.shots)
 
     def submit(self, rows: np.ndarray, budget: Budget | None) -> list[Job]:
         """Send what is missing or has failed, and return the jobs that are under way."""
-        self.ledger.refresh()
-        if not len(rows := outside(needed(rows), self._done())):
+        if not len(rows := outside(distinct(self._oriented(rows))[0], self._done())):
             return []
         with self.ledger.locked():
             self.ledger.refresh()
@@ -112,20 +112,22 @@ class Device:
             step, qubits = self.own_pace.per_job(self.shots), layout(self.circuit)
             parts = np.split(rows, range(step, len(rows), step))
             planned = [Job(self.ledger.tag(part), part, qubits) for part in parts]
+            for job in planned:
+                job.failed = self.ledger.jobs.get(job.tag, job).failed
             if fresh := [job for job in planned if not runtime.is_alive(job)]:
                 self._run(fresh, runtime, budget)
             return under_way + [job for job in planned if job.counts is None]
 
     def collect(self, rows: np.ndarray, budget: Budget | None, timeout: float) -> np.ndarray:
         """For each row, the mean over its shots of the outcome's value."""
-        if jobs := self.submit(rows, budget):
+        if jobs := self.submit(rows := self._oriented(rows), budget):
             Runtime(self.backend, self.ledger).wait(jobs, self.shots, timeout)
         done = sorted(self._done(), key=lambda job: job.tag)
         known = pd.Series(
             np.concatenate([self._means(job) for job in done]),
             keys(np.concatenate([job.rows for job in done])),
         )
-        return known[~known.index.duplicated()].loc[keys(rounded(rows))].to_numpy()
+        return known[~known.index.duplicated()].loc[keys(rows)].to_numpy()
 
     def expectations(self, rows: np.ndarray) -> np.ndarray:
         """What `collect` would give with endless shots. Only an emulated device can tell."""
@@ -133,6 +135,15 @@ class Device:
         if not self.emulate or not self.emulator.fits(rows, outcomes):
             raise InputError("only a fake backend, on up to 10 qubits, has exact expectations")
         return self.emulator.chances(rows, outcomes) @ [self.experiment.value(o) for o in outcomes]
+
+    def _oriented(self, rows: np.ndarray) -> np.ndarray:
+        """Rounded, and turned round where the ledger has them only that way."""
+        self.ledger.refresh()
+        rows = rounded(rows)
+        if jobs := [job for job in self.ledger.jobs.values() if job.counts or job.id]:
+            mirrored = self.experiment.mirrored(rows)
+            rows = np.where((held(mirrored, jobs) & ~held(rows, jobs))[:, None], mirrored, rows)
+        return rows
 
     def _done(self) -> list[Job]:
         return [job for job in self.ledger.jobs.values() if job.counts is not None]
@@ -144,23 +155,23 @@ class Device:
             seconds = self.pace(rows).estimate(len(rows), self.shots).seconds
             raise InputError(
                 f"{self.ledger.about['backend']} is a real device, and this run needs about "
-                f"{seconds:,.0f} QPU seconds. Nothing is submitted without a budget, in seconds"
+                f"{seconds:,.0f} QPU seconds. Nothing is submitted without a budget; in a "
+                "fitted or loaded model, set kernel_.budget"
             )
 
     def _run(self, jobs: list[Job], runtime: Runtime, budget: Budget | None) -> None:
-        def charge(seconds: float) -> None:
-            if budget:
-                budget.spent += seconds
-
         def seed(job: Job) -> int:
             return int(digest(f"{self.seed} {job.tag}".encode()), 16) % 2**31
 
         rows = np.concatenate([job.rows for job in jobs])
-        self._afford(rows, budget)
-        if not (self.emulate and self.emulator.suitable) or not self.emulator.fits(
-            rows, outcomes := self.experiment.outcomes()
-        ):
-            runtime.send(jobs, self.circuit, self.shots, self.own_pace, seed, charge)
+        if budget:
+            attempts = {f"{job.tag} {job.failed}": len(job.rows) for job in jobs}
+            budget.reserve(self.own_pace, attempts, self.shots)
+        else:
+            self._afford(rows, None)
+        outcomes = self.experiment.outcomes()
+        if not (self.emulate and self.emulator.fits(rows, outcomes)):
+            runtime.send(jobs, self.circuit, self.shots, self.own_pace, seed)
             return
         chances = self.emulator.chances(rows, outcomes)
         chances /= np.maximum(chances.sum(axis=1, keepdims=True), 1)
@@ -176,7 +187,6 @@ class Device:
                 "count": drawn[row, column],
             }
             self.ledger.record(job)
-        charge(self.own_pace.estimate(len(rows), self.shots).seconds)
 
     def _means(self, job: Job) -> np.ndarray:
         counts: Any = job.counts
@@ -188,20 +198,11 @@ class Device:
         return sums / self.shots
 
 
-def needed(rows: np.ndarray) -> np.ndarray:
-    return distinct(rounded(rows))[0]
-
-
 def noise_name(backend: str | BackendV2) -> str | None:
     """Simulators that a user has built can share a name, and differ in their noise."""
     if isinstance(backend, str):
         return None
-    model = (
-        getattr(backend.options, "noise_model", None) if isinstance(backend, AerSimulator) else None
-    )
-    errors = (
-        [{k: v for k, v in e.items() if k != "id"} for e in model.to_dict()["errors"]]
-        if model
-        else []
-    )
+    errors = []
+    if isinstance(backend, AerSimulator) and (model := backend.options.noise_model):
+        errors = [error | {"id": None} for error in model.to_dict()["errors"]]
     return digest(f"{backend.target} {backend.target.qubit_properties} {errors}".encode())

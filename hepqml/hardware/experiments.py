@@ -35,6 +35,10 @@ class Experiment(ABC):
     @abstractmethod
     def value(self, outcome: str) -> float: ...
 
+    def mirrored(self, rows: np.ndarray) -> np.ndarray:
+        """Other rows that measure the same, if there are any."""
+        return rows
+
 
 @dataclass(frozen=True)
 class Overlap(Experiment):
@@ -56,6 +60,9 @@ class Overlap(Experiment):
 
     def value(self, outcome: str) -> float:
         return float("1" not in outcome)
+
+    def mirrored(self, rows: np.ndarray) -> np.ndarray:
+        return np.roll(rows, self.feature_map.n_qubits, axis=1)  # K(y, x) is K(x, y)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,10 +16,12 @@ from sklearn.base import BaseEstimator, clone
 
 from hepqml.errors import InputError
 from hepqml.hardware import mitigation
+from hepqml.hardware.backends import is_real
 from hepqml.hardware.cost import Budget, Estimate
 from hepqml.hardware.device import Device
 from hepqml.hardware.experiments import Experiment, Overlap, Score
 from hepqml.quantum.kernel import QuantumKernel
+from hepqml.validation import require_between
 
 MAX_CIRCUITS = 5_000_000  # in one call: a day of device time at 50 shots
 TIMEOUT = 3600
@@ -30,7 +32,7 @@ class Memory:
     """What copies of one object share: the runs so far, and the seconds spent on them."""
 
     devices: dict[str, Device] = field(default_factory=dict)
-    budget: Budget = field(default_factory=lambda: Budget(0))
+    budgets: dict[bool, Budget] = field(default_factory=dict)  # for real devices, and for fake
 
 
 class OnDevice(BaseEstimator):
@@ -50,6 +52,8 @@ class OnDevice(BaseEstimator):
         return self._shared
 
     def _device(self, experiment: Experiment) -> Device:
+        if self.timeout != 0:
+            require_between(0, np.inf, timeout=self.timeout)
         settings = self.shots, self.store, self.random_state, self.qubits, self.emulate
         backend = self.backend if isinstance(self.backend, str) else id(self.backend)
         key, devices = repr((experiment.description(), backend, settings)), self._memory.devices
@@ -60,8 +64,9 @@ class OnDevice(BaseEstimator):
     def _budget(self) -> Budget | None:
         if self.budget is None or isinstance(self.budget, Budget):
             return self.budget
-        self._memory.budget = Budget(self.budget, self._memory.budget.spent)
-        return self._memory.budget
+        budget = self._memory.budgets.setdefault(is_real(self.backend), Budget(0))
+        budget.seconds = self.budget
+        return budget
 
     def __sklearn_clone__(self) -> Self:
         """A clone neither pays again for what this one has run, nor gets a budget of its own."""
@@ -240,6 +245,17 @@ class DeviceVQC(OnDevice):
         self.qubits = qubits
         self.emulate = emulate
         self.timeout = timeout
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Does nothing, for the VQC comes fitted. A scikit-learn pipeline asks for it."""
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self.vqc, "weights_")
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return np.asarray(self.vqc.feature_names_in_)
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         return self._score().collect(self._rows(X), self._budget(), self.timeout)

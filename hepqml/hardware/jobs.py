@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
+from qiskit.primitives import BitArray
 from qiskit.providers import BackendV2
 from qiskit_ibm_runtime import Batch, IBMBackend, Sampler
-from qiskit_ibm_runtime.exceptions import IBMRuntimeError
+from qiskit_ibm_runtime.exceptions import IBMRuntimeError, RuntimeJobNotFound
 from tqdm import tqdm
 
 from hepqml.errors import DeviceError
@@ -31,23 +32,35 @@ class Runtime:
         self.service = backend.service if isinstance(backend, IBMBackend) else None
 
     def is_alive(self, job: Job) -> bool:
-        """Whether the service has this job, and it has not failed. If so, its id is recorded."""
+        """Whether the service has this job, and it has not failed. The ledger learns either."""
         with discreetly(self.service, f"look up the job {job.id or job.tag}"):
             if self.service and job.id and job.handle is None:
-                job.handle = self.service.job(job.id)
+                try:
+                    job.handle = self.service.job(job.id)
+                except RuntimeJobNotFound:
+                    raise DeviceError(
+                        f"this account has no job {job.id}. Use the one that sent it; or, to pay "
+                        f"for it again, remove {job.tag}.json from the store"
+                    ) from None
             if job.handle and job.handle.status() not in FAILED:
                 return True
+            if job.handle:
+                self._write_off(job)
             if not self.service:
                 return False
-            # It may have been accepted, and the answer lost.
+            # It may have been accepted, and the answer lost. The service searches one instance.
             tagged = self.service.jobs(
-                limit=None, job_tags=[job.tag], backend_name=self.backend.name
+                limit=None, job_tags=[job.tag], instance=self.backend._instance
             )
-            alive = [handle for handle in reversed(tagged) if handle.status() not in FAILED]
+            alive = [h for h in tagged if h.job_id() not in job.failed and h.status() not in FAILED]
         if alive:
-            job.handle, job.id = alive[0], alive[0].job_id()
+            job.handle, job.id = alive[-1], alive[-1].job_id()
             self.ledger.record(job)
         return bool(alive)
+
+    def _write_off(self, job: Job) -> None:
+        job.failed, job.id, job.handle = [*job.failed, str(job.id)], None, None
+        self.ledger.record(job)
 
     def send(
         self,
@@ -56,9 +69,10 @@ class Runtime:
         shots: int,
         pace: Pace,
         seed: Callable[[Job], int],
-        charge: Callable[[float], None],
     ) -> None:
-        """All of them in one batch, without waiting for any."""
+        """All of them in one batch, without waiting for any. Each intent is stored first."""
+        for job in jobs:
+            self.ledger.record(job)
         with discreetly(self.service, f"submit every job. {RESUME}"), Batch(self.backend) as batch:
             for job in jobs:
                 seconds = pace.estimate(len(job.rows), shots).seconds
@@ -68,10 +82,8 @@ class Runtime:
                 }
                 if not self.service:
                     options["simulator"] = {"seed_simulator": seed(job)}
-                self.ledger.record(job)
                 job.handle = patiently(Sampler(batch, options), [(circuit, job.rows)], shots)
                 job.id = job.handle.job_id()
-                charge(seconds)
                 self.ledger.record(job)
 
     def wait(self, jobs: Sequence[Job], shots: int, timeout: float) -> None:
@@ -82,11 +94,13 @@ class Runtime:
                 with discreetly(self.service, f"follow the jobs. {RESUME}"):
                     statuses = {job: job.handle.status() for job in waiting}
                     for job, status in statuses.items():
-                        if status == "DONE":
-                            job.counts = counts_of(job, shots)
+                        if status == "DONE" and (result := job.handle.result()):
+                            job.counts = counts_of(job, result[0].data.bits, shots)
                             self.ledger.record(job)
-                        elif status in FAILED:
-                            failures.append(f"{job.id}: {job.handle.error_message() or status}")
+                        elif status in ("DONE", *FAILED):
+                            reason = job.handle.error_message() or f"{status}, with no result"
+                            failures.append(f"{job.id}: {reason}")
+                            self._write_off(job)
                 waiting = [job for job, s in statuses.items() if s not in ("DONE", *FAILED)]
                 queue = Counter(statuses[job].lower() for job in waiting)
                 summary = ", ".join(f"{number} {status}" for status, number in queue.items())
@@ -119,9 +133,7 @@ def patiently(sampler: Sampler, pubs: list[Any], shots: int) -> Any:
     return sampler.run(pubs, shots=shots)
 
 
-def counts_of(job: Job, shots: int) -> dict[str, Any]:
-    (result,) = job.handle.result()
-    bits = result.data.bits
+def counts_of(job: Job, bits: BitArray, shots: int) -> dict[str, Any]:
     if bits.shape != (len(job.rows),) or bits.num_shots != shots:
         raise DeviceError(
             f"the job {job.id} did not run the circuits and shots that were asked for"

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from hepqml.errors import InputError
 from hepqml.files import replacing
 
 FORMAT, VERSION = "hepqml device job", 1
+SAME_WEIGHTS = 1e-4  # radians; far below what shots can resolve
 
 
 def keys(rows: np.ndarray) -> np.ndarray:
@@ -36,6 +38,7 @@ class Job:
     rows: np.ndarray  # the parameters of each circuit
     qubits: list[int]
     id: str | None = None  # None until the service has answered
+    failed: list[str] = field(default_factory=list)  # the ids of earlier attempts
     counts: dict[str, Any] | None = None  # equally long lists: row, outcome and count
     handle: Any = field(default=None, repr=False)  # the runtime's job, while this process has it
 
@@ -44,6 +47,8 @@ class Ledger:
     """The jobs of one circuit, backend and number of shots. Without a store, in memory alone."""
 
     def __init__(self, about: dict[str, Any], store: Path | None) -> None:
+        if store and "weights" in about["circuit"]:
+            about = next((known for known in experiments_in(store) if alike(known, about)), about)
         self.about, self.jobs = about, dict[str, Job]()
         self.name = digest(json.dumps(about, sort_keys=True).encode())
         self.folder = store and store / self.name
@@ -80,7 +85,9 @@ class Ledger:
             if stored["format"] != FORMAT or stored["version"] > VERSION:
                 raise InputError(f"{path} is in a newer format than this hepqml reads; upgrade it")
             rows = np.array(stored["rows"], float)
-            job = Job(stored["tag"], rows, stored["qubits"], stored["id"], stored["counts"])
+            job = Job(
+                stored["tag"], rows, *(stored[key] for key in ("qubits", "id", "failed", "counts"))
+            )
             if stored["experiment"] != self.about or not job.tag == path.stem == self.tag(rows):
                 raise InputError(f"{path} is of another experiment, or was edited; move it away")
         except InputError:
@@ -92,11 +99,27 @@ class Ledger:
         return job
 
 
-def outside(rows: np.ndarray, jobs: list[Job]) -> np.ndarray:
-    """The rows that none of these jobs holds."""
-    if not jobs:
-        return rows
-    return rows[~pd.Index(keys(rows)).isin(keys(np.concatenate([job.rows for job in jobs])))]
+def experiments_in(store: Path) -> Iterator[dict[str, Any]]:
+    for folder in sorted(store.glob("*/")):
+        with suppress(StopIteration, ValueError, KeyError):  # it is empty, or will be refused
+            yield json.loads(next(folder.glob("hepqml-*.json")).read_bytes())["experiment"]
+
+
+def alike(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """But for the rounding that training a circuit again on another machine leaves in it."""
+    rest = [about | {"circuit": about["circuit"] | {"weights": None}} for about in (first, second)]
+    weights = (about["circuit"].get("weights") for about in (first, second))
+    return rest[0] == rest[1] and bool(abs(np.subtract(*weights)).max() < SAME_WEIGHTS)
+
+
+def held(rows: np.ndarray, jobs: Collection[Job]) -> np.ndarray:
+    """Whether each row is in one of these jobs."""
+    known = keys(np.concatenate([rows[:0], *(job.rows for job in jobs)]))
+    return np.asarray(pd.Index(keys(rows)).isin(known))
+
+
+def outside(rows: np.ndarray, jobs: Collection[Job]) -> np.ndarray:
+    return rows[~held(rows, jobs)] if jobs else rows
 
 
 def digest(data: bytes) -> str:

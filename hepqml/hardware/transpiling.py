@@ -33,7 +33,7 @@ def transpiled(
     usable = working_part(target)
     try:
         manager = generate_preset_pass_manager(
-            2, target=usable, initial_layout=qubits and list(map(int, qubits)), seed_transpiler=0
+            2, target=usable, initial_layout=qubits, seed_transpiler=0
         )
         result = manager.run(circuit)
     except TranspilerError as error:
@@ -44,7 +44,7 @@ def transpiled(
 
 def working_part(target: Target) -> Target:
     """Without fractional gates, and without those that the calibration marks as broken."""
-    if None in target.get("measure", {None: None}):  # a simulator, with every gate everywhere
+    if target.build_coupling_map() is None:  # a simulator, with every gate everywhere
         return target
     part = Target(
         num_qubits=target.num_qubits, dt=target.dt, qubit_properties=target.qubit_properties

@@ -8,7 +8,7 @@ from scipy.special import logsumexp, ndtri
 from scipy.stats import betabinom
 
 from hepqml.errors import InputError
-from hepqml.metrics.counting import MIN_BACKGROUND, effective_events, tail_share
+from hepqml.metrics.counting import MIN_BACKGROUND, effective_events, supported, tail_share
 from hepqml.validation import event_weights
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)  # of the background, above each threshold that is tried
@@ -64,6 +64,7 @@ def excess_test(
     local = np.array([1 - np.searchsorted(np.sort(row), row) / len(row) for row in tried])
     p_value, own = np.mean(local.min(axis=0) <= local[:, 0].min()), local[:, 0]
 
+    shares = shares / shares.sum()
     rates, variances = shares.cumsum()[:-1], (shares**2 / counts).cumsum()[:-1]
     if own.min() * n_toys < FEW_TOYS:
         for k in np.flatnonzero(own * n_toys < FEW_TOYS):
@@ -82,15 +83,19 @@ def thresholds(
     """Falling cuts, and the share and effective events above the first, between, and below."""
     rates, weights = tail_share(scores, scores, weights), weights / weights.sum()
     group = np.arange(len(scores)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    cuts, bins, ceiling = [], [], np.inf
+    cuts, bins, ceiling = list[float](), [], np.inf
+    # A tail of light events may lack a heavy one only by chance. So it is given one more, of the
+    # weight that makes up most of the sum. With equal weights that is nothing.
+    unseen = weights @ weights / abs(weights).sum() - abs(weights[weights != 0]).min()
 
     def between(low: float) -> np.ndarray:
         inside = (scores >= low) & (scores < ceiling)
-        return np.bincount(group[inside], weights[inside])
+        sums = np.bincount(group[inside], weights[inside])
+        return sums if cuts else np.r_[sums, unseen]
 
     for rate in RATES:
         cut = scores[rates <= rate * (1 + 1e-9)].min(initial=np.inf)
-        if round(effective_events(sums := between(cut)), 6) >= MIN_BACKGROUND:
+        if supported(sums := between(cut)):
             cuts.append(ceiling := cut)
             bins.append(sums)
     if not cuts:

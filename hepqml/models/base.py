@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
@@ -23,6 +24,20 @@ def continuous_score(classifier: Any, X: ArrayLike) -> np.ndarray:
     if hasattr(classifier, "decision_function"):
         return np.asarray(classifier.decision_function(X))
     return np.asarray(classifier.predict_proba(X)[:, 1])
+
+
+def steps_of(model: Any) -> list[Any]:
+    """The estimators of a pipeline, however it is nested, or else the model alone."""
+    if not isinstance(model, Pipeline):
+        return [model]
+    return [
+        s for _, step in model.steps if step not in (None, "passthrough") for s in steps_of(step)
+    ]
+
+
+def feature_names(model: Any) -> list[str] | None:
+    names = getattr(steps_of(model)[0], "feature_names_in_", None)
+    return None if names is None else list(names)
 
 
 def own_weights(X: Any, weights: ArrayLike | None, n_events: int) -> np.ndarray:

@@ -10,13 +10,14 @@ from hepqml.parallel import in_parallel
 SIZES, REPEATS = (1, 2, 4, 8, 16, 32), 3
 EVENTS_PER_DIMENSION = 4  # a mixture is left out if its components would have fewer
 MAX_EVENTS = 20_000  # for one mixture
+MAX_CELLS = 80_000_000  # events × features², which keeps `quadratic` to 320 MB
 STEPS = 20  # stopping early keeps the mixtures different, which their mean gains from
 FLOOR = 0.003  # added to each variance; a feature that takes few values would shrink it to nothing
 
 
 def fit_mixtures(X: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """For standardised features. Each mixture is a matrix, as `from_moments` makes it."""
-    count, tasks = min(max(len(X) // 2, 50), MAX_EVENTS), []
+    count, tasks = min(max(len(X) // 2, 50), MAX_EVENTS, MAX_CELLS // X.shape[1] ** 2), []
     for size in SIZES:
         if size == 1 or count >= EVENTS_PER_DIMENSION * size * (X.shape[1] + 1):
             for rows in (rng.permutation(len(X))[:count] for _ in range(REPEATS)):

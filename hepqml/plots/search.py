@@ -43,7 +43,7 @@ def efficiency_curves(table: pd.DataFrame, improvement: bool = False) -> Figure:
     figure.supxlabel("background efficiency", fontsize="medium")
     label = r"significance improvement, $\epsilon_S / \sqrt{\epsilon_B}$"
     figure.supylabel(label if improvement else "signal efficiency", fontsize="medium")
-    legend_above(figure, columns=5)
+    legend_above(figure, columns=5 if len(axes) > 1 else 3)
     return figure
 
 

@@ -34,9 +34,11 @@ def losses(study: KernelStudy, scores: Scores, n_large: int) -> pd.DataFrame:
     events = study.design.trial.tests["scrambled"]
     small, large = (study.exact_scores(size) for size in (study.n_train, n_large))
     before, after = (np.mean([auc_on(events, s) for s in each]) for each in (large, small))
-    rows = [(SMALL_SAMPLE, before, after, *difference_on(events, small, large))]
+    rows: list[tuple] = [(SMALL_SAMPLE, before, after, *difference_on(events, small, large))]
     means = {name: np.mean([auc_on(study.test, s) for s in each]) for name, each in scores.items()}
-    rows.append(("the small test set, by chance", after, means[EXACT], means[EXACT] - after))  # type: ignore[arg-type]
+    rows.append(
+        ("the small test set, by chance", after, means[EXACT], means[EXACT] - after, np.nan, np.nan)
+    )
     for step, first, second in (
         ("a finite number of shots", EXACT, SHOTS),
         ("the device's noise", SHOTS, NOISY),

@@ -102,6 +102,8 @@ def load_jets(
         jets = loaded[str(source)]
         events = Events(jets.meta[["mass", "pt"]], None, jets.weights, jets.meta, jets.origins)
         mixed = jets.labels is not None and len(np.unique(jets.labels)) > 1
+        if not mixed and source in [*classes, *anomalies][:number]:
+            raise InputError(f"{jets.origins[0].name} is named twice, but does not have two labels")
         rows = np.asarray(jets.labels == min(number, 1)) if mixed else np.ones(len(jets), bool)
         rows &= jets.images.any(axis=(1, 2))  # a jet's few particles can all miss its image
         samples[sample_name(events, samples)] = events.take(rows), jets.images[rows]
@@ -116,11 +118,13 @@ def from_features(inputs: Inputs, column: str, size: int, seed: int) -> Populati
     if column not in table or table[column].nunique() < 2:
         raise InputError(f"the background needs a column {column} with two values, as its classes")
     names = table[column].value_counts().index[:2]
-    filled = inputs.filled(training=np.arange(len(background)))
-    samples = {str(n): filled.background.take((table[column] == n).to_numpy()) for n in names}
-    samples |= filled.signals
+    samples = {str(name): background.take((table[column] == name).to_numpy()) for name in names}
     tables = {
-        n: (e, e.features.drop(columns=column, errors="ignore").to_numpy())
-        for n, e in samples.items()
+        name: (events, events.features.drop(columns=column, errors="ignore").to_numpy())
+        for name, events in (samples | inputs.signals).items()
     }
-    return Populations.draw(tables, size, seed, exact=False)
+    drawn = Populations.draw(tables, size, seed, exact=False)
+    medians = pd.DataFrame(drawn.joined(drawn.normal, "training").values).median().fillna(0)
+    for part in (part for sets in drawn.sets.values() for part in sets.values()):
+        np.copyto(part.values, medians, where=np.isnan(part.values))
+    return drawn

@@ -74,7 +74,7 @@ class Search:
     def groups(self) -> dict[str, list[str]]:
         """The signals on which the detectors were developed flatter them, so they stand apart."""
         if self.signals == [SCRAMBLED]:
-            return {"scrambled events, as a stand-in": self.signals}
+            return {"scrambled stand-in for a signal": self.signals}
         known = [s for s in self.signals if s in DEVELOPMENT and self.test[s].origins[0].record]
         others = [name for name in self.signals if name not in known]
         groups = {"held-out signals" if known else "signals": others, "development signals": known}
@@ -105,17 +105,22 @@ def pooled(samples: Sequence[Events]) -> Events:
 
 def set_aside(inputs: Inputs, spectator: str | None) -> Inputs:
     """With this column moved from the features to `meta`, so that no detector sees it."""
-    background = inputs.background
-    if spectator is None or spectator in background.meta:
+    if spectator is None:
         return inputs
-    if spectator not in background.features or background.features.shape[1] < 2:
-        raise InputError(f"the spectator {spectator} must be a column, and not the only one")
+    features, meta = inputs.background.features, inputs.background.meta
+    own = [name for name in features if name.lower() == spectator.lower()]
+    if not own and spectator in meta.select_dtypes("number"):
+        return inputs
+    if not 0 < len(own) < features.shape[1]:
+        raise InputError(
+            f"the spectator {spectator} must be a column of numbers, and not the only one"
+        )
     return Inputs(
         {
             name: replace(
                 events,
-                features=events.features.drop(columns=spectator),
-                meta=events.meta.assign(**{spectator: events.features[spectator]}),
+                features=events.features.drop(columns=own),
+                meta=events.meta.assign(**{spectator: events.features[own[-1]]}),
             )
             for name, events in inputs.samples.items()
         }

@@ -12,6 +12,7 @@ from hepqml.metrics.counting import MIN_BACKGROUND, efficiency_curve
 from hepqml.metrics.roc import welch_interval
 from hepqml.models.base import Detector
 from hepqml.studies.inputs import BACKGROUND, auc_on, judged, labelled
+from hepqml.studies.qsvc import CHANCE, FOREST
 from hepqml.studies.reach import DISCOVERY
 from hepqml.studies.search import Search, scores_against
 from hepqml.studies.verdicts import difference_on
@@ -55,7 +56,8 @@ def compare(
         events, scores = search.against(signals), scores_against(runs, signals)
         rates = RATES[lowest_rate(events) <= RATES]
         main = min(1, len(rates) - 1)  # 1%, if there is enough background
-        found = {model: replicas(events, each, rates) for model, each in scores.items()}
+        with_chance = scores | {CHANCE: np.zeros_like(scores[FOREST])}
+        found = {model: replicas(events, each, rates) for model, each in with_chance.items()}
         for model, each in scores.items():
             means = dict(
                 zip(map(efficiency_name, rates), found[model][:, 0].mean(axis=0), strict=True)
@@ -64,7 +66,7 @@ def compare(
             board.append({"signals": group, "model": model, "AUC": auc} | means)
         for pair in pairs:
             gains = {
-                "AUC": difference_on(events, *(scores[model] for model in pair)),
+                "AUC": difference_on(events, *(with_chance[model] for model in pair)),
                 efficiency_name(rates[main]): paired(*(found[model][..., main] for model in pair)),
             }
             differences += [(group, measure, *pair, *gain) for measure, gain in gains.items()]

@@ -39,8 +39,9 @@ class Task:
         return balanced(self.events.take(self.samples[number][:size]))
 
     def pool(self, size: int | None = None) -> Events:
-        """The same for all the training samples together."""
-        return balanced(self.events.take(np.concatenate(self.samples)[:size]))
+        """The same for all the training samples together, which give equal parts of it."""
+        pairs = np.stack([rows.reshape(-1, 2) for rows in self.samples], axis=1)
+        return balanced(self.events.take(pairs.ravel()[:size]))
 
     def reduced(self, selection: Selection, size: int | None = None) -> tuple[Self, pd.DataFrame]:
         """With the features that `selection` finds in training events, and each one's AUC there."""

@@ -1,6 +1,6 @@
 """Notebook 09: looking at data, and checking beforehand that the test can be trusted."""
 
-from collections.abc import Sequence
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ LEVELS = (0.01, 0.05, 0.1, 0.5)
 INJECTED = (0, 0.002, 0.005, 0.01, 0.02, 0.05)  # shares of the data
 TOYS, AT_ONCE = 1000, 25
 BULK, BULK_LEVEL = 0.9, 0.01
+EXPERIMENTS = ["injected", "p_value", "significance"]
 DIFFERENCES = ["feature", "largest gap in share", "p-value"]
 
 
@@ -49,6 +50,10 @@ def pseudo_experiments(
     a new background sample, whole groups at a time.
     """
     weights, groups = event_weights(background.weights, len(background)), background.groups
+    try:
+        excess_test(scores, scores, weights, groups, TOYS)
+    except InputError:
+        return pd.DataFrame(columns=EXPERIMENTS, dtype=float)
     sources = (scores, weights), (signal_scores, event_weights(signal.weights, len(signal)))
 
     def point(job: tuple[float, int]) -> pd.DataFrame:
@@ -72,7 +77,7 @@ def pseudo_experiments(
                     data, scores[at], weights[at], groups[at] + len(groups) * copy, TOYS, rng
                 )
                 rows.append((share, test.p_value, test.significance))
-        return pd.DataFrame(rows, columns=["injected", "p_value", "significance"], dtype=float)
+        return pd.DataFrame(rows, columns=EXPERIMENTS, dtype=float)
 
     require_whole(AT_ONCE, n_pseudo_experiments=count)
     batches = -(-count // AT_ONCE)
@@ -87,15 +92,16 @@ def inverse_distribution(scores: np.ndarray, weights: np.ndarray) -> tuple[np.nd
 
 
 def calibration(experiments: pd.DataFrame) -> pd.DataFrame:
+    """Empty if the test could not be made, as with scores that take only a few values."""
     null = experiments.p_value[experiments.injected == 0]
     levels = np.array(LEVELS)
     return pd.DataFrame(
         {
             "p-value at most": levels,
             "share of experiments": [(null <= level).mean() for level in levels],
-            "± by chance": np.sqrt(levels * (1 - levels) / len(null)),
+            "± by chance": np.sqrt(levels * (1 - levels) / max(len(null), 1)),
         }
-    )
+    ).dropna()
 
 
 def thresholds(test: Excess) -> pd.DataFrame:
@@ -116,16 +122,26 @@ def bulk_differences(
         return pd.DataFrame([("every one", 1.0, 0.0)], columns=DIFFERENCES)
     count = effective_events(np.bincount(background.groups[theirs], weights[theirs]))
     scale, rows = (1 / count + 1 / ours.sum()) ** -0.5, []
-    for name in background.features:
-        found, known = (
-            data.features[name].to_numpy()[ours],
-            background.features[name].to_numpy()[theirs],
-        )
+    # The score adds up changes that are too slight to show in any one feature.
+    pairs = {name: (data.features[name], values) for name, values in background.features.items()}
+    for name, pair in (pairs | {"the score": (data_scores, scores)}).items():
+        found, known = np.asarray(pair[0])[ours], np.asarray(pair[1])[theirs]
         places = np.r_[found, known]
         distance = abs(tail_share(places, found) - tail_share(places, known, weights[theirs])).max()
-        rows.append((name, distance, min(1, kolmogorov(distance * scale) * data.features.shape[1])))
+        rows.append((name, distance, min(1, kolmogorov(distance * scale) * (len(pairs) + 1))))
     table = pd.DataFrame(rows, columns=DIFFERENCES)
     return table[table["p-value"] < BULK_LEVEL].sort_values("largest gap in share", ascending=False)
+
+
+def overlap(data: Events, background: Events) -> int:
+    """How many of the data's events are the very rows of the background's files."""
+    ours, theirs = (
+        pd.MultiIndex.from_arrays(
+            [e.meta.file.astype("category").map(os.path.realpath), e.meta.row]
+        )
+        for e in (data, background)
+    )
+    return int(ours.isin(theirs).sum())
 
 
 def scored(
@@ -140,21 +156,20 @@ def most_anomalous(
 ) -> pd.DataFrame:
     """The highest scores, and for each the features that lower it most when made ordinary.
 
-    Ordinary is the value in the nearest training event, which keeps to the correlations.
+    That is their value in the nearest ordinary training event, which keeps to the correlations.
     """
-    top, known = table.nlargest(count, "score"), training.features
-    scale, reasons = known.std().replace(0, 1).to_numpy(), []
+    top, own = table.nlargest(count, "score"), detector.anomaly_score(training)
+    names, known = (
+        training.features.columns,
+        training.features.to_numpy()[own <= np.quantile(own, BULK)],
+    )
+    scale, reasons = training.features.std().replace(0, 1).to_numpy(), []
     for position, score in top.score.items():
         event = events.features.iloc[position].to_numpy()
-        nearest = known.to_numpy()[
-            np.argmin((((known.to_numpy() - event) / scale) ** 2).sum(axis=1))
-        ]
-        swapped = pd.DataFrame(np.where(np.eye(len(event)), nearest, event), columns=known.columns)
-        drops = score - detector.anomaly_score(swapped)
-        leading: Sequence[int] = [
-            k for k in np.argsort(-drops)[:3] if drops[k] >= min(drops.max() / 5, drops.max())
-        ]
-        reasons.append(
-            "; ".join(f"{known.columns[k]} = {event[k]:.4g}, not {nearest[k]:.4g}" for k in leading)
-        )
+        nearest = known[np.argmin((((known - event) / scale) ** 2).sum(axis=1))]
+        swapped = pd.DataFrame(np.where(np.eye(len(event)), nearest, event), columns=names)
+        drops = np.where(event == nearest, 0, score - detector.anomaly_score(swapped))
+        leading = [k for k in np.argsort(-drops)[:3] if drops[k] > max(drops.max() / 5, 0)]
+        texts = (f"{names[k]} = {event[k]:.4g}, not {nearest[k]:.4g}" for k in leading)
+        reasons.append("; ".join(texts) or "no single feature")
     return top.assign(file=[Path(file).name for file in top.file], why=reasons)

@@ -68,7 +68,10 @@ class Candidate(NamedTuple):
 def candidates(model: str, selections: Iterable[str], grid: Any) -> list[Candidate]:
     """One for each selection and each point of a scikit-learn parameter grid."""
     try:
-        settings = [json.dumps(point, sort_keys=True) for point in ParameterGrid(grid)]
+        settings = [
+            json.dumps(point, sort_keys=True, default=np.generic.item)
+            for point in ParameterGrid(grid)
+        ]
     except ValueError as error:
         raise InputError(f"{model}: {error}") from None
     return [Candidate(model, selection, text) for selection in selections for text in settings]
@@ -133,7 +136,7 @@ def best(runs: pd.DataFrame, by: Sequence[str] = ("model",)) -> pd.DataFrame:
     return winners.merge(runs)
 
 
-def table_4(chosen: pd.DataFrame, layers: Sequence[int], model: str = QUANTUM) -> list[Candidate]:
+def table_4(chosen: pd.DataFrame, layers: Sequence[int]) -> list[Candidate]:
     """Each preliminary winner, and a VQC at each depth."""
     tried = []
     for row in chosen.itertuples():
@@ -141,16 +144,19 @@ def table_4(chosen: pd.DataFrame, layers: Sequence[int], model: str = QUANTUM) -
         if row.model == SVM:
             tried += candidates(SVM, [row.selection], grid)
         else:
-            tried += candidates(model, [row.selection], grid | {"n_layers": sorted(set(layers))})
+            tried += candidates(QUANTUM, [row.selection], grid | {"n_layers": sorted(set(layers))})
     return tried
 
 
-def contest(tasks: Mapping[str, Task], whole: Task, runs: pd.DataFrame, seed: int) -> pd.DataFrame:
+def contest(
+    tasks: Mapping[str, Task], whole: Task, runs: pd.DataFrame, rates: Sequence[float], seed: int
+) -> pd.DataFrame:
     """Every model on the inputs that suit the SVM and the VQC best together, on validation."""
     tuned = best(runs, ["model", *INPUTS])
     selection, size, width = tuned.groupby(INPUTS, sort=False).validation_auc.mean().idxmax()
     ours = tuned[(tuned[INPUTS] == (selection, size, width)).all(axis=1)]
-    tried = table_4(ours[ours.model == QUANTUM][:1], [1], SEPARABLE)  # its layers would merge
+    # Without CNOTs, more layers would merge into one.
+    tried = candidates(SEPARABLE, [selection], {"n_layers": [1], "learning_rate": rates})
     for model, grid in RIVALS.items():
         tried += candidates(model, [selection], grid)
     rivals = scan(tasks, tried, [int(size)], [int(width)], seed)

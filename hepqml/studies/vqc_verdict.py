@@ -99,7 +99,10 @@ def claims(runs: pd.DataFrame, test: Events) -> pd.DataFrame:
             ("An ensemble beats its members", (ensembles, scores)),
         ):
             gain = difference_on(test, *pair)
-            rows.append((f"{claim} ({model})", verdicts.outcome(gain), *gain))
+            alike = np.array_equal(*pair)  # as one sample and its ensemble are
+            rows.append(
+                (f"{claim} ({model})", "not tested" if alike else verdicts.outcome(gain), *gain)
+            )
     winners = verdicts.scores_by_model(best(runs))
     gain = difference_on(test, winners[QUANTUM], winners[SVM])
     claim = f"The best VQC and SVM are compatible, within {COMPATIBLE}"

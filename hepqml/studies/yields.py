@@ -13,7 +13,7 @@ FB_PER_PB = 1000
 
 
 def expected_events(
-    inputs: Samples, cross_sections: CrossSections, luminosity: float, max_events: int
+    inputs: Samples, cross_sections: CrossSections, luminosity: float
 ) -> dict[str, float]:
     """By sample, at a luminosity in 1/fb. Samples of unknown cross-section are left out."""
     require_between(0, float("inf"), luminosity=luminosity)
@@ -21,7 +21,7 @@ def expected_events(
     if cross_sections is None:
         picobarns = [recorded(events) for events in samples.values()]
     elif cross_sections == "weights":
-        picobarns = [from_weights(name, events, max_events) for name, events in samples.items()]
+        picobarns = [from_weights(name, events) for name, events in samples.items()]
     elif len(cross_sections) == len(samples) and min(cross_sections) > 0:
         picobarns = list(cross_sections)
     else:
@@ -42,12 +42,11 @@ def recorded(events: Events) -> float:
     return float(origin.record["cross_section_pb"] * (1 - origin.removed / made))
 
 
-def from_weights(name: str, events: Events, max_events: int) -> float:
+def from_weights(name: str, events: Events) -> float:
     if events.weights is None:
         raise InputError(f'cross_sections is "weights", but {name} has none')
-    if len(events) + len(events.origins) > max_events:
+    if any(origin.partial for origin in events.origins):
         raise InputError(
-            f'cross_sections="weights" needs every event of {name}, but max_events={max_events} '
-            "leaves some out"
+            f'cross_sections="weights" needs every event of {name}, but max_events leaves some out'
         )
     return float(events.weights.sum())

@@ -69,6 +69,7 @@ class Cloud:
             raise error
         job = {"id": f"job{len(self.jobs)}", "backend": backend_name, "tags": job_tags}
         job |= {"program": {"id": options["program_id"]}, "session_id": session_id}
+        job["limit"] = options["max_execution_time"]
         self.jobs[job["id"]] = job | {"params": params, "state": {"status": self.state}}
         self.calls.append("submit")
         if error := self.after.get(self.attempts):

@@ -10,6 +10,7 @@ from qiskit import QuantumCircuit
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.transpiler import CouplingMap
 from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
 from qiskit_ibm_runtime.utils import validate_isa_circuits
 from sklearn.svm import SVC
 
@@ -90,13 +91,31 @@ def test_aer_takes_over_where_the_emulator_does_not_fit(monkeypatch):
 @pytest.mark.parametrize("emulate", [True, False])
 def test_other_physical_qubits_without_noise_give_the_exact_answer(emulate):
     backend = GenericBackendV2(15, coupling_map=CouplingMap.from_line(15), noise_info=False)
-    options = {"qubits": [14, 13, 12], "emulate": emulate, "random_state": 0, "shots": 40_000}
+    options = {
+        "qubits": np.array([14, 13, 12]),
+        "emulate": emulate,
+        "random_state": 0,
+        "shots": 40_000,
+    }
     device, events = DeviceKernel(KERNEL, backend, mitigate=False, **options), X[:3, :3] / 2
     assert transpiling.layout(device.circuit(3)) == [14, 13, 12]
     np.testing.assert_allclose(device(events), KERNEL(events), atol=0.01)
     model = VQC(2, random_state=0).fit(X[:, :3], X[:, 1] > 0)
     scores = DeviceVQC(model, backend, **options).decision_function(events)
     np.testing.assert_allclose(scores, model.decision_function(events), atol=0.02)
+
+
+def test_a_users_own_simulators_are_kept_apart(tmp_path):
+    noise, events = NoiseModel(), X[:2, :2]
+    noise.add_all_qubit_readout_error([[0.9, 0.1], [0.1, 0.9]])
+    clean, noisy = (
+        DeviceKernel(KERNEL, AerSimulator(noise_model=model), mitigate=False, store=tmp_path)(
+            events
+        )
+        for model in (None, noise)
+    )
+    np.testing.assert_allclose(clean, KERNEL(events), atol=0.03)
+    np.testing.assert_allclose(noisy.diagonal(), 0.81, atol=0.03)
 
 
 def test_the_overlap_is_a_chain_in_two_layers_with_a_barrier():

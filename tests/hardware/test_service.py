@@ -5,6 +5,8 @@ import logging
 import pickle
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from traceback import format_exception
 
@@ -15,6 +17,7 @@ import yaml
 from qiskit_ibm_runtime import QiskitRuntimeService
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_ibm_runtime.utils import validate_isa_circuits
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from hepqml import QSVC, VQC, DeviceError, DeviceKernel, DeviceVQC, InputError, QuantumKernel
@@ -48,6 +51,7 @@ def test_jobs_are_few_valid_and_all_sent_before_any_wait(cloud):
         kernel(X + 1)
     assert cloud.calls[:8] == ["submit"] * 6 + ["close", "status"]
     assert {job["session_id"] for job in cloud.jobs.values()} == {"batch-0"}
+    assert cloud.jobs["job0"]["limit"] == 2 * 3502 + 10
     programs = [cloud.program(name) for name in cloud.jobs]
     assert [p.shots * len(p.items[0].circuit_arguments) for p in programs] == [10**7] * 5 + [
         500_000
@@ -114,6 +118,54 @@ def test_a_kill_at_any_write_costs_nothing(cloud, device, monkeypatch, writes):
     assert len(cloud.jobs) == 5
 
 
+def test_a_job_whose_answer_was_lost_is_charged_once(cloud):
+    kernel, cloud.after[1] = (
+        DeviceKernel(KERNEL, "ibm_stub", 1000, budget=30),
+        RequestsApiError("reset"),
+    )
+    with pytest.raises(DeviceError):
+        kernel.submit(X[:12])
+    assert kernel.submit(X[:12]) == ["job0"]
+    with pytest.raises(InputError, match="but 1 of the budget are left"):
+        kernel.submit(X[20:32])
+
+
+def test_threads_cannot_overspend(cloud):
+    kernel = DeviceKernel(KERNEL, QiskitRuntimeService().backend("ibm_stub"), 100, budget=5)
+
+    def submit(gamma):
+        with suppress(InputError):
+            clone(kernel).set_params(kernel__gamma=gamma).submit(FOUR)
+
+    clone(kernel)
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(submit, np.linspace(0.1, 0.6, 6)))
+    assert len(cloud.jobs) == 2
+
+
+def test_a_vanished_job_is_named_and_one_with_no_result_is_run_again(cloud, device, monkeypatch):
+    device().submit(FOUR)
+    vanished, results = cloud.jobs.pop("job4"), cloud.job_results
+    with pytest.raises(DeviceError, match=r"no job job4\. .* remove hepqml-\w+\.json"):
+        device()(FOUR)
+    cloud.jobs["job4"] = vanished
+    monkeypatch.setattr(
+        cloud, "job_results", lambda job_id: "" if job_id == "job0" else results(job_id)
+    )
+    with pytest.raises(DeviceError, match="1 of 5 jobs failed"):
+        device()(FOUR)
+    assert device().estimate(FOUR).circuits == 2
+    assert_right(device()(FOUR))
+
+
+def test_a_vqc_that_was_trained_again_finds_its_counts(cloud):
+    model = VQC(1, random_state=0).fit(X, X[:, 0] > 0)
+    DeviceVQC(model, "ibm_stub", 100, budget=5).submit(FOUR)
+    for shift, circuits in ((3e-6, 0), (1e-3, 4)):
+        model.weights_ = model.weights_ + shift
+        assert DeviceVQC(model, "ibm_stub", 100).estimate(FOUR).circuits == circuits
+
+
 def test_even_a_lost_store_is_not_paid_for_again(cloud, device, tmp_path):
     first = device()(FOUR)
     shutil.rmtree(tmp_path / "store")
@@ -149,6 +201,7 @@ def test_other_events_circuits_and_shots_are_never_mixed_in(cloud, device):
     device()(FOUR)
     assert device().estimate(FOUR + 1e-12).circuits == 0
     assert device().estimate(X[:5]).circuits == 5
+    np.testing.assert_allclose(device(budget=0)(FOUR[::-1])[::-1, ::-1], device()(FOUR))
     assert device().estimate(X[4:7], FOUR).circuits == 12  # and no diagonal
     others = device(shots=4001), device(QuantumKernel(0.6)), device(backend="ibm_other")
     for other in (*others, device(backend="fake_belem"), device(qubits=[3, 4])):

@@ -69,7 +69,10 @@ class AnomalyAware(Classifier, ABC):
 
     @abstractmethod
     def _start(self, X: Any) -> np.ndarray:
-        """Check the training events, and set `network_` and whatever `_inputs` needs."""
+        """Check the training events, and set `network_`."""
+
+    def _learn_inputs(self, values: np.ndarray) -> None:
+        """Set whatever `_inputs` needs."""
 
     @abstractmethod
     def _checked(self, X: Any, what: str) -> np.ndarray: ...
@@ -93,6 +96,7 @@ class AnomalyAware(Classifier, ABC):
         values = self._start(X)
         classes, target, weights = self._labels(X, y, sample_weight, len(values))
         (recipe, prior_epochs), used, held = self._recipe(), weights > 0, None
+        self._learn_inputs(values[used])
         normal = Examples(self._inputs(values[used]), weights[used], target[used])
         if validation is not None:
             unseen, labels, shares = self._validation(
@@ -144,8 +148,9 @@ class AnomalyAware(Classifier, ABC):
         return open_store("networks", self.checkpoint) / f"{name}.pt"
 
     def __getstate__(self) -> dict[str, Any]:
-        """A model may be used on another machine, with other folders and no GPU."""
-        return dict(super().__getstate__(), checkpoint=None, device=None)
+        """A fitted model may be used on another machine, with other folders and no GPU."""
+        local = {"checkpoint": None, "device": None} if hasattr(self, "weights_") else {}
+        return dict(super().__getstate__(), **local)
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -224,9 +229,11 @@ class AnomalyAwareMLP(AnomalyAware):
     """For a table of features, which it standardises itself. See `AnomalyAware`."""
 
     def _start(self, X: Any) -> np.ndarray:
-        values = self._features(X, reset=True)
-        self.network_, self.scaler_ = "dense", StandardScaler().fit(values)
-        return values
+        self.network_ = "dense"
+        return self._features(X, reset=True)
+
+    def _learn_inputs(self, values: np.ndarray) -> None:
+        self.scaler_ = StandardScaler().fit(values)
 
     def _checked(self, X: Any, what: str) -> np.ndarray:
         return self._features(X)

@@ -129,7 +129,7 @@ class Training:
             l2 = awareness_loss(logits[len(rows) :])  # NaN if there are none
             optimiser.zero_grad()
             (l1 + self.awareness * l2 if len(others) else l1).backward()
-            optimiser.param_groups[0]["lr"] = self._rate(epoch + (step + 0.5) / n_steps)
+            optimiser.param_groups[0]["lr"] = float(self._rate(epoch + (step + 0.5) / n_steps))
             optimiser.step()
             right = weights[rows] * (logits[: len(rows)].argmax(dim=1) == target[rows])
             sums += len(rows) * torch.stack([l1, l2, right.mean()]).detach()
