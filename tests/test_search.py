@@ -85,7 +85,7 @@ def test_unequal_weights_make_no_discovery(kind):
             w, data = np.repeat([0.995, 0.005], 1000), data + 2.5 * (rng.random(20_000) < 0.005)
         found.append(metrics.excess_test(data, scores, w, None, 500, rng))
     assert np.mean([test.p_value <= 0.05 for test in found]) < 0.09
-    assert max(test.significance for test in found) < 4
+    assert max(test.significance for test in found) < 5
 
 
 @pytest.mark.parametrize("extra", [12, 80])

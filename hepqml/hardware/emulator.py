@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 from qiskit.circuit import ParameterExpression, QuantumCircuit
-from qiskit.quantum_info import PTM
+from qiskit.quantum_info import PTM, SuperOp
 from qiskit.transpiler import Target
+from qiskit_aer.noise import QuantumError
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 
 from hepqml.hardware.ledger import distinct
@@ -130,8 +131,24 @@ def noise_of(
         places = {at: target[name].get(at) for gate, at in used if gate == name}
         part.add_instruction(target.operation_from_name(name), places)
     errors = basic_device_gate_errors(target=part)
-    channels = {(name, tuple(at)): PTM(e.to_quantumchannel()).data.real for name, at, e in errors}
+    channels = {(name, tuple(at)): transfer_matrix(e) for name, at, e in errors}
     return channels, {at[0]: e.probabilities for at, e in basic_device_readout_errors(target=part)}
+
+
+def transfer_matrix(error: QuantumError) -> np.ndarray:
+    """Its own `to_quantumchannel` converts the same few operations anew for each of its terms."""
+    known, total = {}, np.zeros((4**error.num_qubits,) * 2)
+    for circuit, probability in zip(error.circuits, error.probabilities, strict=True):
+        term = np.eye(len(total))
+        for step in circuit.data:
+            key = step.name, acted_on(circuit, step), np.array(step.params).tobytes()
+            if key not in known:
+                alone = circuit.copy_empty_like()
+                alone.append(step)
+                known[key] = PTM(SuperOp(alone)).data.real
+            term = known[key] @ term
+        total += probability * term
+    return total
 
 
 def halves(gates: list[Gate]) -> tuple[list[Gate], list[Gate]]:

@@ -8,7 +8,7 @@ from scipy.special import logsumexp, ndtri
 from scipy.stats import betabinom
 
 from hepqml.errors import InputError
-from hepqml.metrics.counting import MIN_BACKGROUND, effective_events, supported, tail_share
+from hepqml.metrics.counting import MIN_BACKGROUND, effective_events, tail_share
 from hepqml.validation import event_weights
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)  # of the background, above each threshold that is tried
@@ -64,7 +64,6 @@ def excess_test(
     local = np.array([1 - np.searchsorted(np.sort(row), row) / len(row) for row in tried])
     p_value, own = np.mean(local.min(axis=0) <= local[:, 0].min()), local[:, 0]
 
-    shares = shares / shares.sum()
     rates, variances = shares.cumsum()[:-1], (shares**2 / counts).cumsum()[:-1]
     if own.min() * n_toys < FEW_TOYS:
         for k in np.flatnonzero(own * n_toys < FEW_TOYS):
@@ -84,28 +83,24 @@ def thresholds(
     rates, weights = tail_share(scores, scores, weights), weights / weights.sum()
     group = np.arange(len(scores)) if groups is None else np.unique(groups, return_inverse=True)[1]
     cuts, bins, ceiling = list[float](), [], np.inf
-    # A tail of light events may lack a heavy one only by chance. So it is given one more, of the
-    # weight that makes up most of the sum. With equal weights that is nothing.
-    unseen = weights @ weights / abs(weights).sum() - abs(weights[weights != 0]).min()
+    # A tail of light events may lack heavy ones only by chance. So a bin counts for no more events
+    # than it would hold of the weight that makes up most of the sum.
+    typical = weights @ weights / abs(weights).sum()
 
-    def between(low: float) -> np.ndarray:
+    def down_to(low: float) -> tuple[float, float]:
         inside = (scores >= low) & (scores < ceiling)
         sums = np.bincount(group[inside], weights[inside])
-        return sums if cuts else np.r_[sums, unseen]
+        return sums.sum(), round(min(effective_events(sums), sums.sum() / typical), 6)
 
     for rate in RATES:
         cut = scores[rates <= rate * (1 + 1e-9)].min(initial=np.inf)
-        if supported(sums := between(cut)):
+        if (found := down_to(cut))[1] >= MIN_BACKGROUND:
             cuts.append(ceiling := cut)
-            bins.append(sums)
+            bins.append(found)
     if not cuts:
         raise InputError(
             f"too few background events to test for an excess: {MIN_BACKGROUND} effective ones "
             f"must lie in the highest {RATES[-1]:.0%}"
         )
-    bins.append(between(-np.inf))
-    return (
-        np.array(cuts),
-        np.array([b.sum() for b in bins]),
-        np.array(list(map(effective_events, bins))),
-    )
+    shares, counts = np.transpose([*bins, down_to(-np.inf)])
+    return np.array(cuts), shares, counts
