@@ -6,8 +6,8 @@ The method is that of Jones and Gacon (arXiv:2009.02823). LANES states travel si
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from hepqml.jit import njit
 from hepqml.quantum.lanes import LANES, allocate, load, multiply, multiply_add, spread, store
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import psutil
-from numba import njit
 
 from hepqml.errors import InputError
+from hepqml.jit import njit
 from hepqml.quantum.feature_map import FeatureMap
 from hepqml.quantum.statevector import Statevector
 from hepqml.quantum.transfer_matrix import TransferMatrix

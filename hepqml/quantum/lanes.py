@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+
+from hepqml.jit import njit
 
 LANES = 8
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)

@@ -1,8 +1,8 @@
 """Overlaps from whole states: one state per event, then one matrix product. For few qubits."""
 
 import numpy as np
-from numba import njit
 
+from hepqml.jit import njit
 from hepqml.quantum.feature_map import FeatureMap
 
 COLUMNS = 512  # of one product, so that it is still in the cache when it is squared

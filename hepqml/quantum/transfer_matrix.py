@@ -11,8 +11,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from hepqml.jit import njit
 from hepqml.quantum.feature_map import FeatureMap
 from hepqml.quantum.lanes import LANES, allocate, load, multiply, multiply_add, spread, store
 
