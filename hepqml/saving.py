@@ -1,7 +1,9 @@
 """Models in files that cannot hold code. docs/models.md gives the format."""
 
 import json
+import sys
 from datetime import UTC, datetime
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -49,9 +51,21 @@ TRUSTED = [
 ]
 
 
+@cache
+def load_skops() -> Any:
+    """skops walks all of scikit-learn, one part of which would spend seconds on loading torch."""
+    part = "sklearn.externals.array_api_compat.torch"
+    hidden = sys.modules.setdefault(part, None) is None  # type: ignore[arg-type]
+    try:
+        return import_module("skops.io")
+    finally:
+        if hidden:
+            sys.modules.pop(part, None)
+
+
 def save_model(model: Any, path: str | Path, provenance: dict[str, Any] | None = None) -> None:
     """Write a fitted estimator, or a pipeline of them. `provenance` is any JSON about it."""
-    skops = import_module("skops.io")  # it takes a second to load
+    skops = load_skops()
     try:
         check_is_fitted(model)
     except (NotFittedError, TypeError):
@@ -99,7 +113,7 @@ def model_info(path: str | Path) -> dict[str, Any]:
 def load_model(path: str | Path) -> Any:
     """Only the types in a fixed list are built, so a stranger's file cannot run code."""
     model_info(path)
-    skops, file = import_module("skops.io"), Path(path).expanduser()
+    skops, file = load_skops(), Path(path).expanduser()
     try:
         if not (foreign := set(skops.get_untrusted_types(file=file)) - set(TRUSTED)):
             return skops.load(file, trusted=TRUSTED)
