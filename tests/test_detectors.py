@@ -63,7 +63,7 @@ def test_units_do_not_matter_and_far_events_never_look_ordinary(quantum):
     scores = detector.anomaly_score(X)
     np.testing.assert_allclose(rescaled.anomaly_score(X * [1e6, 1, 1e-6] + 5), scores, atol=1e-5)
     far = np.vstack([np.outer(np.geomspace(15, 1e9, 200), way) for way in (*np.eye(3), [-1, 1, 1])])
-    assert detector.anomaly_score(far).min() > np.quantile(scores, 0.995)
+    assert detector.anomaly_score(far).min() > np.quantile(scores, 0.999)
 
 
 @both_kinds

@@ -108,10 +108,11 @@ class AnomalyDetector(Detector):
         """Decorrelated, and drawn in so far that no event can pass for an ordinary one."""
         x = WIDEST_TURN / gamma * np.tanh(standard @ self.whitening_ * gamma / WIDEST_TURN)
         # Scaled by t, an event turns a qubit by t own + t^2 shared at most, the latter by ZZ gates.
+        # Each feature takes its own t: one for all would hide how far out the others are.
         own, padded = gamma * abs(x), np.pad(abs(x), ((0, 0), (1, 1)))
         shared = own * (padded[:, 2:] + padded[:, :-2]) / np.pi
         too_far = (own + np.sqrt(own**2 + 4 * WIDEST_TURN * shared)) / (2 * WIDEST_TURN)
-        return np.asarray(x / np.maximum(too_far.max(axis=1, keepdims=True), 1))
+        return np.asarray(x / np.maximum(too_far, 1))
 
     def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
         """One number per event; larger is more anomalous."""
