@@ -30,7 +30,7 @@ def install() -> None:
     digest = hashlib.sha256(state).hexdigest()
     if stamp.exists() and stamp.read_text() == digest:
         return
-    print("Installing into .venv, which takes a minute or two.", flush=True)
+    print("Installing into .venv, which takes a few minutes.", flush=True)
     venv.create(VENV, with_pip=True, symlinks=True)
     options = ("--quiet", "--disable-pip-version-check")
     call("pip", "install", *options, "--no-deps", "--requirement", LOCK, "--editable", ".")

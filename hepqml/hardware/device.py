@@ -161,7 +161,10 @@ class Device:
 
     def _run(self, jobs: list[Job], runtime: Runtime, budget: Budget | None) -> None:
         def seed(job: Job) -> int:
-            return int(digest(f"{self.seed} {job.tag}".encode()), 16) % 2**31
+            """Not from the tag, which another machine's rounding of a VQC's weights changes."""
+            circuit = self.experiment.description() | {"weights": None}
+            settings = f"{self.seed} {self.shots} {self.ledger.about['backend']} {circuit}"
+            return int(digest(settings.encode() + job.rows.tobytes()), 16) % 2**31
 
         rows = np.concatenate([job.rows for job in jobs])
         if budget:

@@ -111,8 +111,8 @@ class Autoencoder(Baseline):
             self.network_.partial_fit(inputs, inputs, weights)
 
     def _inputs(self, values: np.ndarray) -> np.ndarray:
-        return np.arcsinh(self.scaler_.transform(values)).astype(np.float32)
+        return np.asarray(np.arcsinh(self.scaler_.transform(values)))
 
     def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
         inputs = self._inputs(self._features(X))
-        return np.sum((self.network_.predict(inputs) - inputs) ** 2, axis=1, dtype=float)
+        return np.sum((self.network_.predict(inputs) - inputs) ** 2, axis=1)
