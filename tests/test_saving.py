@@ -99,6 +99,11 @@ def test_a_model_of_format_1_gives_the_scores_that_it_gave(kind):
     )
 
 
+def test_pickles_from_release_0_1_give_the_scores_that_they_gave():
+    for model, expected in pickle.loads(STORED.with_name("release_0_1.pickle").read_bytes()):
+        np.testing.assert_allclose(scoring.scores_of(model, TABLE), expected, atol=1e-10)
+
+
 def test_every_trusted_name_is_a_class():
     for module, _, name in (entry.rpartition(".") for entry in saving.TRUSTED):
         assert isinstance(getattr(import_module(module), name), type)

@@ -80,6 +80,15 @@ class KernelMachine(Estimator):
         """A pickle leaves out the kernel matrix, which is large and quick to make again."""
         return {key: value for key, value in super().__getstate__().items() if key != "_gram"}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Migrates a pickle from release 0.1, which was always exact."""
+        super().__setstate__({"max_exact": MAX_EXACT} | state)
+        if "support_" in state and "rank_" not in state:
+            position = {event.tobytes(): row for row, event in enumerate(self._training)}
+            rows = [position[event.tobytes()] for event in self.support_vectors_]
+            self._coefficients = np.bincount(rows, self.dual_coef_[0], len(self._training))
+            self.rank_ = None
+
 
 class QSVC(KernelMachine, BinaryClassifier):
     """Two-class SVC with a fidelity kernel (Schuhmacher et al., section III). Inputs are angles.
