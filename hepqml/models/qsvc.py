@@ -86,7 +86,8 @@ class KernelMachine(Estimator):
         if "support_" in state and "rank_" not in state:
             position = {event.tobytes(): row for row, event in enumerate(self._training)}
             rows = [position[event.tobytes()] for event in self.support_vectors_]
-            self._coefficients = np.bincount(rows, self.dual_coef_[0], len(self._training))
+            self._coefficients = np.zeros(len(self._training))
+            np.add.at(self._coefficients, rows, self.dual_coef_[0])
             self.rank_ = None
 
 

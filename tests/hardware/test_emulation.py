@@ -177,7 +177,10 @@ def test_repair_leaves_a_valid_matrix_and_mends_a_noisy_one():
     assert mended.dtype == float
     assert np.linalg.eigvalsh(mended)[0] > -1e-12
     np.testing.assert_allclose(mended.diagonal(), 1)
-    assert QSVC(device).fit(events, events[:, 0] > 0).score(events, events[:, 0] > 0) > 0.8
+    scores = [
+        QSVC(k).fit(events, events[:, 0] > 0).decision_function(events) for k in (device, KERNEL)
+    ]
+    assert np.corrcoef(scores)[0, 1] > 0.9
 
 
 def test_a_diagonal_at_the_noise_floor_is_an_error():
