@@ -62,15 +62,15 @@ def test_a_grid_survives_a_killed_worker(address, tmp_path):
 def test_scoring_survives_a_killed_worker(address, sm, tmp_path, monkeypatch):
     detector = hepqml.AnomalyDetector(random_state=0).fit(sm.features[:2000])
     hepqml.save_model(detector, tmp_path / "model")
-    kill, scores_of = killer(tmp_path / "killed"), scoring.scores_of
+    kill, score = killer(tmp_path / "killed"), scoring.scores_of_rows
     monkeypatch.setattr(scoring, "TASK_CELLS", 100_000)
-    monkeypatch.setattr(scoring, "scores_of", lambda model, X: kill() or model.anomaly_score(X))
+    monkeypatch.setattr(scoring, "scores_of_rows", lambda *a, **k: kill() or score(*a, **k))
     out = tmp_path / "scores.parquet"
     assert (
         main(["score", str(tmp_path / "model"), "sm", "-o", str(out), "--scheduler", address]) == 0
     )
     assert (tmp_path / "killed").exists()
-    np.testing.assert_allclose(pd.read_parquet(out).score, scores_of(detector, sm), rtol=1e-10)
+    np.testing.assert_allclose(pd.read_parquet(out).score, detector.anomaly_score(sm), rtol=1e-10)
 
 
 def test_a_notebook_gives_the_same_tables(address, tmp_path, monkeypatch):
