@@ -79,7 +79,8 @@ def stored_images(table: Table) -> Table:
     directions = np.c_[np.cos(phi), np.sin(phi), np.sinh(eta), np.cosh(eta)]
 
     def build(batch: Batch) -> tuple[np.ndarray, Batch]:
-        columns = np.array([np.asarray(batch[name]) for name in names], np.float32)
+        cells = (batch[n] if table.has(IMAGE) else as_numbers(batch[n], n) for n in names)
+        columns = np.array([np.asarray(values) for values in cells], np.float32)
         pixels = np.moveaxis(columns, 0, 1).reshape(columns.shape[1], PIXELS**2)
         if not (np.isfinite(pixels) & (pixels >= 0)).all():
             raise InputError("some pixels are negative, NaN or infinite, and so cannot be pT")
