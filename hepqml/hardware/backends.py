@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from functools import cache
+from threading import RLock
 from typing import Any
 
 from qiskit.providers import BackendV2
@@ -19,6 +20,7 @@ from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 from hepqml.errors import DeviceError, InputError
 
 CRN = r"crn(?::|%3A)[\w%:/.-]+"  # an instance's address, also as it stands in a link
+ONE_AT_A_TIME = RLock()  # or one thread would turn the log back on under another
 
 
 def is_real(backend: str | BackendV2) -> bool:
@@ -58,17 +60,19 @@ def fake_backend(name: str) -> BackendV2:
 def discreetly(service: Any, purpose: str) -> Iterator[None]:
     """The runtime names instances in its log, its warnings and its errors. Reports get shared."""
     logger = logging.getLogger("qiskit_ibm_runtime")
-    level, failure = logger.level, None
-    logger.setLevel(logging.CRITICAL + 1)
-    try:
-        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+    failure = None
+    with ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        level = logger.level
+        logger.setLevel(logging.CRITICAL + 1)
+        try:
             yield
-    except (InputError, DeviceError):
-        raise
-    except Exception as error:
-        failure = f"{type(error).__name__}: {error}"
-    finally:
-        logger.setLevel(level)
+        except (InputError, DeviceError):
+            raise
+        except Exception as error:
+            failure = f"{type(error).__name__}: {error}"
+        finally:
+            logger.setLevel(level)
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         warnings.warn(redacted(message, service), stacklevel=3)
     if failure:
