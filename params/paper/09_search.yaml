@@ -1,3 +1,3 @@
-# No paper has this study. At full size, each detector learns from all 12,000 training events.
+# No paper has this study. At full size, there is one training set, of all 12,000 events.
 n_training_sets: 1
 n_pseudo_experiments: 4000
