@@ -8,8 +8,8 @@ from typing import TypeVar
 from joblib import Parallel, delayed, parallel_config
 from joblib.parallel import get_active_backend
 
+from hepqml._support.threads import blas, openmp_threads, thread_count
 from hepqml.errors import InputError
-from hepqml.threads import blas, openmp_threads, thread_count
 
 Result = TypeVar("Result")
 CONNECT_SECONDS, WORKER_SECONDS = 10, 600

@@ -12,8 +12,8 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from hepqml._support.validation import listed
 from hepqml.errors import InputError
-from hepqml.validation import listed
 
 ANGLES = (-np.pi, np.pi)
 

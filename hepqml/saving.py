@@ -12,11 +12,11 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from hepqml._support.files import replacing
+from hepqml._support.validation import listed
 from hepqml.errors import InputError
-from hepqml.files import replacing
 from hepqml.models.base import feature_names
 from hepqml.run.provenance import versions
-from hepqml.validation import listed
 
 FORMAT, VERSION, HEADER = "hepqml model", 1, "hepqml.json"
 # Beside what skops itself trusts. Files hold these names, so a class that moves needs a migration.

@@ -12,6 +12,8 @@ from pyarrow.csv import CSVWriter
 from pyarrow.parquet import ParquetWriter
 from sklearn.utils import get_tags
 
+from hepqml._support.files import as_text, replacing
+from hepqml._support.validation import listed
 from hepqml.data.cut import Cut
 from hepqml.data.events import PIXELS
 from hepqml.data.layouts import JET
@@ -20,10 +22,8 @@ from hepqml.data.scan import Request, scan
 from hepqml.data.sources import resolve
 from hepqml.data.table import IMAGE
 from hepqml.errors import InputError
-from hepqml.files import as_text, replacing
 from hepqml.models.base import continuous_score, feature_names, steps_of
 from hepqml.parallel import in_parallel
-from hepqml.validation import listed
 
 SCHEMA = pa.schema({"file": pa.string(), "row": pa.int64(), "score": pa.float64()})
 WRITERS = {".csv": CSVWriter, ".parquet": ParquetWriter}

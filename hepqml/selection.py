@@ -14,12 +14,12 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted
 from tqdm import trange
 
+from hepqml._support.validation import require_whole
 from hepqml.errors import InputError
 from hepqml.metrics.roc import auc_scorer, roc_auc
 from hepqml.models.base import Estimator, own_weights
 from hepqml.parallel import in_parallel
 from hepqml.preprocessing import PrincipalComponents
-from hepqml.validation import require_whole
 
 MAX_DISCRETE_VALUES = 20
 FOLDS, BINS = 4, 32

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from hepqml._support.validation import event_weights
 from hepqml.data.events import Events
 from hepqml.errors import InputError
-from hepqml.validation import event_weights
 
 
 def split(groups: np.ndarray, sizes: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:

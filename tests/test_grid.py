@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import hepqml
-from hepqml import store, threads
+from hepqml._support import store, threads
 from hepqml.studies.grid import run_grid
 
 PROGRAM = """

@@ -11,7 +11,7 @@ import pytest
 import hepqml
 
 PACKAGE = Path(hepqml.__file__).parent
-ANYWHERE = {"errors", "files", "jit", "parallel", "store", "threads", "validation"}
+ANYWHERE = {"_support", "errors", "parallel"}
 MODELS = {"data", "metrics", "preprocessing", "quantum", "scrambling", "splitting"}
 MAY_IMPORT = {
     "data": set(),

@@ -6,6 +6,7 @@ import awkward as ak
 import numpy as np
 import pandas as pd
 
+from hepqml._support.validation import listed
 from hepqml.data import dilepton as lip
 from hepqml.data import images
 from hepqml.data.formats.root import Branches, feature_builder
@@ -13,7 +14,6 @@ from hepqml.data.single_lepton import FEATURES, particle_flow_features
 from hepqml.data.table import Batch, Builder, Table
 from hepqml.data.values import element
 from hepqml.errors import InputError
-from hepqml.validation import listed
 
 ANGLES = {"eta": "Eta", "phi": "Phi"}
 PARTICLE_FLOW = ("EFlowTrack", "EFlowPhoton", "EFlowNeutralHadron")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pooch
 
+from hepqml._support.files import cache_folder, replacing
 from hepqml.errors import InputError
-from hepqml.files import cache_folder, replacing
 
 TIMEOUT = 60  # seconds of silence from the server
 

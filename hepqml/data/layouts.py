@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hepqml._support.validation import listed
 from hepqml.data.events import PIXELS
 from hepqml.data.roles import is_bookkeeping, plain
 from hepqml.data.single_lepton import FEATURES
 from hepqml.data.table import IMAGE, Table, positional
 from hepqml.data.values import CLASSES, as_numbers, holds_only
 from hepqml.errors import InputError
-from hepqml.validation import listed
 
 CMS_ORDER = (
     "HT", "allJetMass", "nJets", "bJets", "LepPt", "LepEta", "LepCharge", "LepIsoCh", "LepIsoNeu",

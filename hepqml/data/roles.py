@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from hepqml._support.validation import listed
 from hepqml.data.table import IMAGE, Batch, Choice, Column, Table, spelling
 from hepqml.data.values import CLASSES, holds_only, is_list, is_text, lists_error
 from hepqml.errors import InputError
-from hepqml.validation import listed
 
 # In order of preference, and as `plain` spells them.
 LABELS = ("label", "labels", "issignal", "issignalnew", "issig", "target", "class", "signal")

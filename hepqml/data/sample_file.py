@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hepqml.files import replacing
+from hepqml._support.files import replacing
 
 RECORD_KEY = b"hepqml"
 SHIPPED = Path(__file__).with_name("samples")

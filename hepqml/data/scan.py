@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from hepqml._support.validation import listed, require_columns
 from hepqml.data.cut import Cut
 from hepqml.data.events import Events, Origin
 from hepqml.data.formats import open_table
@@ -21,7 +22,6 @@ from hepqml.data.sources import Item
 from hepqml.data.table import BATCH_CELLS, IMAGE, ROW, Batch, Choice, Column, Table, spelling, take
 from hepqml.data.values import as_labels, as_numbers, is_text, refuse_thousands
 from hepqml.errors import InputError
-from hepqml.validation import listed, require_columns
 
 PROGRESS_DELAY = 3.0  # seconds
 RANK, WEIGHT = "\0rank", "\0weight"  # they travel in a batch as ROW does

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from hepqml._support.validation import listed
 from hepqml.data.events import Events
 from hepqml.data.sample_file import shipped_samples
 from hepqml.data.values import CLASSES
 from hepqml.errors import InputError
-from hepqml.validation import listed
 
 SHARES = ("cross_section", "fraction")
 

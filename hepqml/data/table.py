@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from hepqml._support.validation import listed
 from hepqml.data.values import element
 from hepqml.errors import InputError
-from hepqml.validation import listed
 
 Batch = dict[str, Any]  # columns of equal length, and ROW
 Choice = str | int | None  # a column's name or position; False for none

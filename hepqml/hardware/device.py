@@ -12,6 +12,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
 
+from hepqml._support.validation import require_whole
 from hepqml.errors import InputError
 from hepqml.hardware.backends import discreetly, find_backend, is_real
 from hepqml.hardware.cost import MAX_EXECUTIONS, Budget, Estimate, Pace
@@ -20,7 +21,6 @@ from hepqml.hardware.experiments import Experiment, rounded
 from hepqml.hardware.jobs import Runtime
 from hepqml.hardware.ledger import Job, Ledger, digest, distinct, held, keys, outside
 from hepqml.hardware.transpiling import layout, transpiled
-from hepqml.validation import require_whole
 
 
 class Device:

@@ -17,9 +17,9 @@ from qiskit.transpiler import Target
 from qiskit_aer.noise import QuantumError
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 
+from hepqml._support.threads import in_blocks
 from hepqml.hardware.ledger import distinct
 from hepqml.hardware.transpiling import acted_on
-from hepqml.threads import in_blocks
 
 MAX_QUBITS = 10
 BLOCK_CELLS = 1 << 17

@@ -14,6 +14,7 @@ from qiskit_ibm_runtime import IBMBackend
 from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 from sklearn.base import BaseEstimator, clone
 
+from hepqml._support.validation import require_between
 from hepqml.errors import InputError
 from hepqml.hardware import mitigation
 from hepqml.hardware.backends import is_real
@@ -21,7 +22,6 @@ from hepqml.hardware.cost import Budget, Estimate
 from hepqml.hardware.device import Device
 from hepqml.hardware.experiments import Experiment, Overlap, Score
 from hepqml.quantum.kernel import QuantumKernel
-from hepqml.validation import require_between
 
 MAX_CIRCUITS = 5_000_000  # in one call: a day of device time at 50 shots
 TIMEOUT = 3600

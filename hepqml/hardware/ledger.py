@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
+from hepqml._support.files import replacing
 from hepqml.errors import InputError
-from hepqml.files import replacing
 
 FORMAT, VERSION = "hepqml device job", 1
 SAME_WEIGHTS = 1e-4  # radians; far below what shots can resolve

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
+from hepqml._support.validation import event_weights
 from hepqml.errors import InputError
 from hepqml.metrics.roc import class_shares, shares_by_score
-from hepqml.validation import event_weights
 
 MIN_BACKGROUND = 10  # effective events, below which a background estimate is not trusted
 CUT_BACKGROUND = 25  # what a chosen cut leaves, so that other events will mostly leave that too

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp, ndtri
 from scipy.stats import betabinom
 
+from hepqml._support.validation import event_weights
 from hepqml.errors import InputError
 from hepqml.metrics.counting import MIN_BACKGROUND, effective_events, tail_share
-from hepqml.validation import event_weights
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)  # of the background, above each threshold that is tried
 FEW_TOYS = 10

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from hepqml._support.validation import finite_matrix
 from hepqml.errors import InputError
-from hepqml.validation import finite_matrix
 
 SMALL = 30  # up to this size a full decomposition is quicker than Lanczos's method
 ROUNDING = 1e-6  # what single precision leaves of symmetry and positivity, relative to the largest

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
+from hepqml._support.validation import event_weights, listed
 from hepqml.errors import InputError
-from hepqml.validation import event_weights, listed
 
 
 class Difference(NamedTuple):

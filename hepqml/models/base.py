@@ -14,9 +14,9 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from hepqml._support.validation import event_weights, listed, require_columns, require_finite
 from hepqml.data.events import Events, JetImages
 from hepqml.errors import InputError
-from hepqml.validation import event_weights, listed, require_columns, require_finite
 
 
 def continuous_score(classifier: Any, X: ArrayLike) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 import psutil
 from scipy.optimize import minimize
 
+from hepqml._support.threads import in_blocks
 from hepqml.errors import InputError
-from hepqml.threads import in_blocks
 
 Kernel = Callable[..., np.ndarray]
 RANK, BLOCK = 1000, 1024

@@ -8,11 +8,11 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.svm import SVC, OneClassSVM
 from sklearn.utils.validation import check_is_fitted
 
+from hepqml._support.validation import require_between, require_whole
 from hepqml.data.events import Events
 from hepqml.models.base import BinaryClassifier, Detector, Estimator
 from hepqml.models.low_rank import BLOCK, Kernel, Nystroem, hinge_minimum
 from hepqml.quantum.kernel import QuantumKernel
-from hepqml.validation import require_between, require_whole
 
 MAX_EXACT = 10_000  # events, whose matrix takes 800 MB
 MAX_KEPT_GRAM = 4000  # events: 128 MB

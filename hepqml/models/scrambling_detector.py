@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
+from hepqml._support.validation import require_whole
 from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.models.base import Detector, continuous_score
@@ -15,7 +16,6 @@ from hepqml.models.qsvc import QSVC
 from hepqml.preprocessing import to_angles
 from hepqml.scrambling import Rules, Strength, scramble
 from hepqml.splitting import balanced, halves
-from hepqml.validation import require_whole
 
 
 def against_scrambled(background: Events, strength: Strength, rules: Rules, seed: Any) -> Events:

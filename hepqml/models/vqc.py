@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm import trange
 
+from hepqml._support.validation import require_between, require_whole
 from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.metrics.roc import auc_scorer
@@ -16,7 +17,6 @@ from hepqml.models.base import BinaryClassifier
 from hepqml.quantum import expectation
 from hepqml.quantum.ansatz import Ansatz, Coupling
 from hepqml.splitting import held_out
-from hepqml.validation import require_between, require_whole
 
 VALIDATE_EVERY = 5  # epochs
 DECAYS, EPSILON = (0.9, 0.99), 1e-8  # Adam's, as in PennyLane, which the paper used

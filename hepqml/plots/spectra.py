@@ -9,6 +9,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from hepqml._support.validation import event_weights
 from hepqml.data.events import Events
 from hepqml.plots.style import (
     GREY,
@@ -19,7 +20,6 @@ from hepqml.plots.style import (
     literal,
     panels,
 )
-from hepqml.validation import event_weights
 
 MAX_PANELS = 48
 BINS = 40

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hepqml.jit import njit
+from hepqml._support.jit import njit
 from hepqml.quantum.lanes import LANES, allocate, load, multiply, multiply_add, spread, store
 
 

@@ -9,10 +9,10 @@ from functools import cache
 
 import numpy as np
 
+from hepqml._support.threads import in_blocks
 from hepqml.quantum.adjoint import evolve, gradient
 from hepqml.quantum.ansatz import Ansatz
 from hepqml.quantum.lanes import LANES
-from hepqml.threads import in_blocks
 
 MAX_QUBITS = 20
 MAX_POLYNOMIAL_QUBITS = 10

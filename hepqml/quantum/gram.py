@@ -3,12 +3,12 @@
 import numpy as np
 import psutil
 
+from hepqml._support.jit import njit
+from hepqml._support.threads import in_blocks, thread_count
 from hepqml.errors import InputError
-from hepqml.jit import njit
 from hepqml.quantum.feature_map import FeatureMap
 from hepqml.quantum.statevector import Statevector
 from hepqml.quantum.transfer_matrix import TransferMatrix
-from hepqml.threads import in_blocks, thread_count
 
 Route = Statevector | TransferMatrix
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from hepqml._support.validation import finite_matrix, require_columns, require_whole
 from hepqml.errors import InputError
 from hepqml.quantum.feature_map import Entanglement, FeatureMap
 from hepqml.quantum.gram import gram, weighted_sums
-from hepqml.validation import finite_matrix, require_columns, require_whole
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from hepqml.jit import njit
+from hepqml._support.jit import njit
 
 LANES = 8
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)

@@ -9,12 +9,12 @@ import psutil
 from numpy.typing import ArrayLike
 from sklearn.metrics.pairwise import rbf_kernel
 
+from hepqml._support.validation import finite_matrix
 from hepqml.errors import InputError
 from hepqml.quantum.feature_map import Entanglement, FeatureMap
 from hepqml.quantum.gram import prepare
 from hepqml.quantum.kernel import FeatureMapKernel
 from hepqml.quantum.statevector import Statevector
-from hepqml.validation import finite_matrix
 
 BLOCK_AMPLITUDES = 1 << 18  # 4 MB
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hepqml.jit import njit
+from hepqml._support.jit import njit
 from hepqml.quantum.feature_map import FeatureMap
 
 COLUMNS = 512  # of one product, so that it is still in the cache when it is squared

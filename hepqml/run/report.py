@@ -16,7 +16,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from hepqml.files import replacing
+from hepqml._support.files import replacing
 from hepqml.run.parameters import read_notebook
 from hepqml.run.provenance import read_provenance
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from IPython.display import display
 
-from hepqml.files import as_text
+from hepqml._support.files import as_text
 from hepqml.run.provenance import update_provenance, versions
 
 if TYPE_CHECKING:

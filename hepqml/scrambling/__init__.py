@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from hepqml._support.validation import finite_matrix, listed
 from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.scrambling.collision import are_collisions, scramble_collisions
 from hepqml.scrambling.columns import RULES, default_rule
-from hepqml.validation import finite_matrix, listed
 
 Strength = Literal["low", "medium", "high"] | float
 Rule = str | Callable[[np.ndarray, float, np.random.Generator], np.ndarray]

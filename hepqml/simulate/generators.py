@@ -14,8 +14,8 @@ import numpy as np
 import platformdirs
 import pyhepmc
 
+from hepqml._support.files import replacing
 from hepqml.errors import InputError
-from hepqml.files import replacing
 from hepqml.simulate.recipes import BEAMS, Family, Process
 
 INSTALL = "micromamba create -y -p ./.generators -c conda-forge delphes=3.5.1 pythia8=8.312"

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hepqml._support.validation import event_weights
 from hepqml.data.events import Events, Origin
 from hepqml.data.load import load_events, load_jet_images
 from hepqml.data.single_lepton import ISOLATIONS
@@ -13,7 +14,6 @@ from hepqml.metrics import roc_auc
 from hepqml.run.results import verbatim
 from hepqml.studies.inputs import Inputs, Samples, labelled
 from hepqml.studies.verdicts import bullets
-from hepqml.validation import event_weights
 
 PAPER_MIX = {"W": 0.592, "QCD": 0.338, "Z": 0.067, "ttbar": 0.003}  # section IV A
 

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from hepqml.files import replacing
+from hepqml._support.files import replacing
+from hepqml._support.store import fingerprint, open_store
 from hepqml.parallel import Result, in_parallel
-from hepqml.store import fingerprint, open_store
 
 
 def run_grid(point: Callable[..., pd.DataFrame], *axes: Iterable[Any]) -> pd.DataFrame:

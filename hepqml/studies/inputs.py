@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from hepqml._support.validation import event_weights, listed, require_columns
 from hepqml.data.events import Events, Origin
 from hepqml.data.load import load_events
 from hepqml.data.single_lepton import FEATURES
@@ -15,7 +16,6 @@ from hepqml.data.table import spelling
 from hepqml.errors import InputError
 from hepqml.metrics import effective_events, roc_auc
 from hepqml.run.results import verbatim
-from hepqml.validation import event_weights, listed, require_columns
 
 BACKGROUND, SCRAMBLED = "background", "scrambled"
 READ_OPTIONS = ("label", "weight", "key", "layout")

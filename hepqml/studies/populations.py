@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from hepqml._support.validation import event_weights
 from hepqml.data.events import Events, JetImages
 from hepqml.data.load import load_jet_images
 from hepqml.errors import InputError
 from hepqml.splitting import split, unrelated
 from hepqml.studies.inputs import Inputs, Samples, sample_name
-from hepqml.validation import event_weights
 
 TEST_SHARE, VALIDATION_SHARE = 0.3, 0.1  # the talk's 70:30, with validation taken from the 70
 MIN_EVENTS = 100

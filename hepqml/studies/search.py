@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from hepqml._support.validation import event_weights
 from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.models.anomaly_detector import AnomalyDetector, RbfTwin
@@ -25,7 +26,6 @@ from hepqml.splitting import balanced, split, unrelated
 from hepqml.studies.grid import run_grid
 from hepqml.studies.inputs import BACKGROUND, SCRAMBLED, Inputs, labelled
 from hepqml.studies.qsvc import FOREST
-from hepqml.validation import event_weights
 
 CLASSICAL, QUANTUM = "AnomalyDetector", "AnomalyDetector, quantum"
 SEPARABLE, TWIN = "quantum, no entanglement", "its RBF twin"

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
+from hepqml._support.validation import listed
 from hepqml.metrics import Excess
 from hepqml.run.results import verbatim
 from hepqml.studies.qsvc import CHANCE, FOREST
 from hepqml.studies.search import CEILING, CLASSICAL, QUANTUM, SEPARABLE, TWIN
 from hepqml.studies.verdicts import bullets, gains, interval
-from hepqml.validation import listed
 
 QUANTUM_PAIRS = [(QUANTUM, rival) for rival in (CLASSICAL, TWIN, SEPARABLE, CHANCE)]
 TITLES = {CLASSICAL: "classical detector", QUANTUM: "quantum one", FOREST: FOREST, CEILING: CEILING}

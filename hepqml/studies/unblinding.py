@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import kolmogorov
 
+from hepqml._support.validation import event_weights, require_whole
 from hepqml.data.events import Events
 from hepqml.data.load import load_events
 from hepqml.errors import InputError
@@ -16,7 +17,6 @@ from hepqml.metrics import Excess, effective_events, excess_test, p_values
 from hepqml.metrics.counting import tail_share
 from hepqml.models.base import Detector
 from hepqml.studies.grid import run_grid
-from hepqml.validation import event_weights, require_whole
 
 LEVELS = (0.01, 0.05, 0.1, 0.5)
 INJECTED = (0, 0.002, 0.005, 0.01, 0.02, 0.05)  # shares of the data

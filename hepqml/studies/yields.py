@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from hepqml._support.validation import require_between
 from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.studies.inputs import Samples
-from hepqml.validation import require_between
 
 CrossSections = Sequence[float] | Literal["weights"] | None
 FB_PER_PB = 1000

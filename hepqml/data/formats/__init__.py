@@ -7,9 +7,9 @@ from pathlib import Path
 from re import fullmatch
 from zipfile import ZipFile
 
+from hepqml._support.validation import listed
 from hepqml.data.table import Table
 from hepqml.errors import InputError
-from hepqml.validation import listed
 
 # Each module is loaded on first use, with its library.
 SIGNATURES = {b"PAR1": "parquet", b"\x89HDF": "hdf5", b"root\0": "root", b"\x93NUMPY": "npy"}

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from hepqml._support.validation import listed
 from hepqml.data.formats import Chooser
 from hepqml.data.roles import is_bookkeeping
 from hepqml.data.table import BATCH_CELLS, ROW, Batch, Table, column_names, positional
 from hepqml.errors import InputError
-from hepqml.validation import listed
 
 
 class Block(NamedTuple):

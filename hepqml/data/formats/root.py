@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import uproot
 
+from hepqml._support.validation import listed
 from hepqml.data.formats import Chooser
 from hepqml.data.table import ROW, Batch, Builder, Table
 from hepqml.errors import InputError
-from hepqml.validation import listed
 
 TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 

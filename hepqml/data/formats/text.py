@@ -19,13 +19,13 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from hepqml._support.validation import listed
 from hepqml.data.formats import Chooser
 from hepqml.data.formats.header import read_header
 from hepqml.data.formats.parquet import from_arrow
 from hepqml.data.table import ROW, Batch, Table
 from hepqml.data.values import MISSING
 from hepqml.errors import InputError
-from hepqml.validation import listed
 
 HEAD_LINES, LONGEST_LINE = 200, 1 << 18
 # Left to itself, DuckDB prefers whatever gives the most columns, which a decimal comma does.

@@ -14,13 +14,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from hepqml._support.store import fingerprint, open_store
+from hepqml._support.validation import require_between, require_whole
 from hepqml.errors import InputError
 from hepqml.models.aware import pixels
 from hepqml.models.aware.networks import RECIPES, Recipe
 from hepqml.models.aware.training import HISTORY, Examples, Training, logits_of, running_on
 from hepqml.models.base import Classifier, own_weights
-from hepqml.store import fingerprint, open_store
-from hepqml.validation import require_between, require_whole
 
 SCORING_BLOCK = 16_384
 

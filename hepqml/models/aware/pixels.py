@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from hepqml._support.jit import njit
+from hepqml._support.validation import listed
 from hepqml.data.events import PIXELS, JetImages
 from hepqml.errors import InputError
-from hepqml.jit import njit
-from hepqml.validation import listed
 
 SOFTEST = 0.002  # the share of a jet's pT at which the scale turns from linear to logarithmic
 

@@ -13,10 +13,10 @@ from torch import nn
 from torch.nn.functional import cross_entropy, log_softmax
 from tqdm import trange
 
+from hepqml._support.files import replacing
+from hepqml._support.threads import openmp_threads, thread_count
 from hepqml.errors import InputError
-from hepqml.files import replacing
 from hepqml.models.aware.networks import Dropout, Recipe, initialise
-from hepqml.threads import openmp_threads, thread_count
 
 HISTORY = ("epoch", "l1", "l2", "accuracy", "validation_l1", "validation_accuracy")
 BLOCK = 1024

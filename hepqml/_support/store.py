@@ -15,7 +15,7 @@ import cloudpickle
 import numpy as np
 import psutil
 
-from hepqml.files import cache_folder
+from hepqml._support.files import cache_folder
 
 KEEP_DAYS = 14
 
@@ -59,7 +59,7 @@ def fingerprint(value: object) -> str:
 
 def code() -> str:
     """A hash of hepqml's source, the user's own modules, and the installed libraries' versions."""
-    sources = set(Path(__file__).parent.rglob("*.py"))
+    sources = set(Path(__file__).parents[1].rglob("*.py"))
     for module in list(sys.modules.values()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(file, str) and not file.startswith((sys.prefix, sys.base_prefix)):

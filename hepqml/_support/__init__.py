@@ -1,0 +1,1 @@
+"""Private plumbing: files, threads, compiling, stored results and checks of input."""
