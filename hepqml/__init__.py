@@ -8,6 +8,8 @@ _HOMES = {
     "AnomalyAwareCNN": "models.aware.estimators",
     "AnomalyAwareMLP": "models.aware.estimators",
     "AnomalyDetector": "models.anomaly_detector",
+    "CWoLaClassifier": "models.cwola",
+    "CircuitKernel": "quantum.circuit_kernel",
     "DeviceError": "errors",
     "DeviceKernel": "hardware.frontends",
     "DeviceVQC": "hardware.frontends",
@@ -16,7 +18,9 @@ _HOMES = {
     "OneClassQSVM": "models.qsvc",
     "ProjectedKernel": "quantum.projected",
     "QSVC": "models.qsvc",
+    "QuantumAutoencoder": "models.autoencoder",
     "QuantumKernel": "quantum.kernel",
+    "ResonanceSearch": "resonance.search",
     "ScramblingDetector": "models.scrambling_detector",
     "VQC": "models.vqc",
     "load_events": "data.load",
@@ -25,12 +29,13 @@ _HOMES = {
     "save_model": "saving",
     "scramble": "scrambling",
 }
-__all__ = [*_HOMES, "metrics"]
+_MODULES = ("circuits", "metrics", "plots", "study")
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "metrics":
-        return import_module("hepqml.metrics")
+    if name in _MODULES:
+        return import_module(f"hepqml.{name}")
     if name in _HOMES:
         return getattr(import_module(f"hepqml.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'hepqml' has no attribute {name!r}")

@@ -31,18 +31,35 @@ class Results:
                 self.checksums[path] = {"file": path.name, "sha256": digest}
         update_provenance(self.folder, data=list(self.checksums.values()), versions=versions())
 
+    def path(self, name: str) -> Path:
+        """Where to write another output file."""
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        return self.folder / name
+
+    def conclude(self, markdown: str, **numbers: Any) -> None:
+        """Show the conclusion, and write it to summary.json with the headline numbers."""
+        self.text(markdown)
+        pd.Series({"conclusion": markdown, **numbers}).to_json(self.path("summary.json"))
+
     def save(self, name: str, table: pd.DataFrame) -> None:
         inert = table.map(as_text).rename(columns=as_text)
         inert.to_csv(self.folder / f"{name}.csv", index=False)
 
-    def table(self, name: str, table: pd.DataFrame, shown: pd.DataFrame | None = None) -> None:
+    def table(
+        self,
+        name: str,
+        table: pd.DataFrame,
+        shown: pd.DataFrame | None = None,
+        *,
+        caption: str = "",
+    ) -> None:
         """Save `table` in full precision, and show it, or else the more readable `shown`."""
         self.save(name, table)
         text = (table if shown is None else shown).map(as_cell)
         html = text.to_html(index=False, border=0)
         display({"text/html": html, "text/plain": f"<table: {name}>"}, raw=True)
 
-    def figure(self, name: str, figure: "Figure") -> None:
+    def figure(self, name: str, figure: "Figure", *, caption: str = "") -> None:
         image = self.folder / f"{name}.png"
         figure.savefig(image, dpi=130)
         figure.set_layout_engine("none")  # laying out is most of the cost, and it is done
