@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from hepqml.errors import InputError
 
+MAX_TURNS = 4  # of a qubit, between the 5% and 95% quantiles of a feature
+
 
 def listed(names: Iterable[object], most: int = 6) -> str:
     texts = [str(name) for name in names]
@@ -30,10 +32,17 @@ def require_between(low: float, high: float, **settings: Any) -> None:
             raise InputError(f"{name} must be a number {span}, not {value!r}")
 
 
+def unmasked(X: Any) -> Any:
+    """Return X with NaN for each value that a NumPy or Awkward mask hides."""
+    if type(X).__module__.startswith("awkward."):
+        X = X.to_numpy()
+    return X.astype(float).filled(np.nan) if np.ma.is_masked(X) else X
+
+
 def finite_matrix(X: Any) -> np.ndarray:
     """X as float64, of shape (events, features)."""
     try:
-        values = np.asarray(X, dtype=float)
+        values = np.asarray(unmasked(X), dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"features must be real numbers: {error}") from None
     if values.ndim != 2 or 0 in values.shape:
@@ -50,6 +59,19 @@ def require_finite(values: np.ndarray, names: Sequence[object] | None, gaps: boo
         raise InputError(
             f"{(~finite.all(axis=1)).sum():,} of {len(values):,} events have NaN or infinity, in "
             f"column {listed(columns if names is None else (names[i] for i in columns))}"
+        )
+
+
+def require_angles(values: np.ndarray, names: Sequence[object] | None) -> None:
+    """Refuse columns in raw units, such as GeV, which would turn a qubit round many times."""
+    low, high = np.quantile(values, [0.05, 0.95], axis=0)
+    if len(wide := np.flatnonzero(high - low > MAX_TURNS * 2 * np.pi)):
+        raise InputError(
+            f"a quantum model takes angles, best within [-pi, pi], but column "
+            f"{listed(wide if names is None else (names[i] for i in wide))} spreads far wider "
+            f"(the first from {low[wide[0]]:.3g} to {high[wide[0]]:.3g}). Scale the features, as "
+            "in make_pipeline(MinMaxScaler((-np.pi, np.pi)), model). If the circuit scales them "
+            "itself, set check_angles=False"
         )
 
 
@@ -70,7 +92,7 @@ def require_columns(table: Any, names: Sequence[object], what: str, reference: s
 def event_weights(weights: ArrayLike | None, n_events: int) -> np.ndarray:
     if weights is None:
         return np.ones(n_events)
-    values = np.asarray(weights, dtype=float)
+    values = np.asarray(unmasked(weights), dtype=float)
     if values.shape != (n_events,):
         raise InputError(f"expected {n_events:,} weights, one per event, not shape {values.shape}")
     if not np.isfinite(values).all():

@@ -14,9 +14,16 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from hepqml._support.validation import event_weights, listed, require_columns, require_finite
+from hepqml._support.validation import (
+    event_weights,
+    listed,
+    require_columns,
+    require_finite,
+    unmasked,
+)
 from hepqml.data.events import Events, JetImages
 from hepqml.errors import InputError
+from hepqml.weights import training_weights
 
 
 def continuous_score(classifier: Any, X: ArrayLike) -> np.ndarray:
@@ -41,9 +48,14 @@ def feature_names(model: Any) -> list[str] | None:
 
 
 def own_weights(X: Any, weights: ArrayLike | None, n_events: int) -> np.ndarray:
-    """Those given, or else those that X brings."""
+    """Return `weights`, or the weights of X if it is an `Events`, or else ones."""
     brought = X.weights if isinstance(X, Events | JetImages) else None
     return event_weights(brought if weights is None else weights, n_events)
+
+
+def groups_of(X: Any, values: np.ndarray) -> np.ndarray:
+    """Return a number that copies and re-decays of an event share. A split keeps them together."""
+    return (X if isinstance(X, Events) else Events(pd.DataFrame(values))).groups
 
 
 class Estimator(BaseEstimator):
@@ -61,8 +73,7 @@ class Estimator(BaseEstimator):
 
     def _features(self, X: Any, reset: bool = False) -> np.ndarray:
         """X as finite float64. After `fit`, a DataFrame's columns are matched by name."""
-        if isinstance(X, Events):
-            X = X.features
+        X = X.features if isinstance(X, Events) else unmasked(X)
         if not reset and hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
             X = require_columns(X, list(self.feature_names_in_), "X", "the training events")
         try:
@@ -107,15 +118,18 @@ class Detector(Estimator, ABC):
         events = replace(X, features=table) if isinstance(X, Events) else Events(table)
         if sample_weight is None and events.weights is None:
             return events
-        weights = event_weights(
-            events.weights if sample_weight is None else sample_weight, len(table)
-        )
-        if not (weights > 0).any():
-            raise InputError("every weight is zero or negative")
+        weights = training_weights(values, own_weights(X, sample_weight, len(values)))
         return replace(events, weights=weights).take(weights > 0)
 
 
 class Classifier(ClassifierMixin, Estimator):
+    def _classes(
+        self, X: Any, y: ArrayLike | None, sample_weight: ArrayLike | None, values: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the classes, each event's position among them, and its weight for training."""
+        classes, target, weights = self._labels(X, y, sample_weight, len(values))
+        return classes, target, training_weights(values, weights, classes[target])
+
     def _labels(
         self, X: Any, y: ArrayLike | None, sample_weight: ArrayLike | None, n_events: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -25,6 +25,7 @@ class KernelMachine(Estimator):
     _gram: np.ndarray | None = None
     kernel: Kernel | None
     max_exact: int
+    check_angles = True  # also for a model that was saved without it
 
     def _solve(self, training: np.ndarray, exactly: Any, approximately: Any) -> None:
         """`exactly` fits libsvm to a matrix, and `approximately` finds (w, b) for features."""
@@ -109,8 +110,13 @@ class QSVC(KernelMachine, BinaryClassifier):
     """
 
     def __init__(
-        self, kernel: Kernel | None = None, C: float = 1.0, max_exact: int = MAX_EXACT
+        self,
+        kernel: Kernel | None = None,
+        C: float = 1.0,
+        max_exact: int = MAX_EXACT,
+        check_angles: bool = True,
     ) -> None:
+        self.check_angles = check_angles
         self.kernel = kernel
         self.C = C
         self.max_exact = max_exact
@@ -124,10 +130,10 @@ class QSVC(KernelMachine, BinaryClassifier):
         """
         angles = self._features(X, reset=True)
         require_between(0, np.inf, C=self.C)
-        classes, target, weights = self._labels(X, y, sample_weight, len(angles))
+        classes, target, weights = self._classes(X, y, sample_weight, angles)
         # libsvm drops such rows itself, but then misnumbers those of a precomputed kernel.
         used = np.flatnonzero(weights > 0)
-        target, weights = target[used], weights[used] / weights[used].mean()
+        target, weights = target[used], weights[used]
         self._solve(
             angles[used],
             lambda gram: SVC(kernel="precomputed", C=self.C).fit(gram, target, weights),

@@ -1,0 +1,214 @@
+"""Fit and score any scikit-learn estimator or pipeline, in one way."""
+
+from dataclasses import replace
+from inspect import signature
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.pipeline import Pipeline
+
+from hepqml._support.validation import listed, require_columns, unmasked
+from hepqml.data.events import Events, JetImages
+from hepqml.errors import InputError
+from hepqml.models.base import Estimator, own_weights
+from hepqml.weights import training_weights, unweighted
+
+
+def fit(
+    model: Any,
+    X: Any,
+    y: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    validation: Any = None,
+    random_state: Any = None,
+) -> Any:
+    """Fit a clone of any estimator or pipeline, and return it.
+
+    Negative weights are resampled, and the classes are given the same total weight. Every step
+    that takes `sample_weight` then gets the weights. If the last step does not, it gets each
+    event about as often as its weight says.
+
+    Parameters
+    ----------
+    model : a scikit-learn estimator or a pipeline, which may be nested. It is left unchanged.
+    X : the training events, as `Events`, `JetImages`, a DataFrame or an array.
+    y : the labels. By default a classifier takes those of X, and a detector takes none.
+    weights : the event weights, which may be negative. By default they are those of X.
+    validation : events for the steps that stop early, as labelled `Events`, (X, y) or
+        (X, y, weights). They pass through the earlier steps, and keep their own weights.
+    random_state : the seed for every part of the model that has none.
+
+    Examples
+    --------
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> X, y = [[0.0], [1.0], [4.0], [5.0]], [0, 0, 1, 1]
+    >>> model = fit(KNeighborsClassifier(1), X, y, weights=[1, 1, 1e-4, 1e-4])
+    >>> score(model, [[0.5], [4.5]])
+    array([0., 1.])
+    """
+    model, data = seeded(model, random_state), features_of(X)
+    steps, labels = steps_of(model), getattr(X, "labels", None) if has_features(X) else None
+    if y is not None or needs_labels(model):
+        y = np.asarray(labels if y is None else y).ravel()
+        if len(y) != len(data):
+            raise InputError(f"a classifier needs a label for each of the {len(data):,} events")
+    elif labels is not None and len(np.unique(labels)) > 1:
+        raise InputError("a detector is fitted on background alone, but these events have labels")
+    weights = training_weights(np.asarray(data), own_weights(X, weights, len(data)), y)
+    rows = np.flatnonzero(weights)
+    if not takes(steps[-1], "sample_weight"):
+        rows, weights = rows[unweighted(weights[rows])], np.ones(len(weights))
+    data = data.iloc[rows] if isinstance(data, pd.DataFrame) else data[rows]
+    y, weights = None if y is None else y[rows], weights[rows]
+    # Our own estimators keep related events together when they split them.
+    events = replace(X, weights=None).take(rows) if isinstance(X, Events) else None
+    held = validation_events(validation)
+
+    for position, step in enumerate(steps, 1):
+        options = fit_options(step, weights, held)
+        given = data
+        if events is not None and isinstance(step, Estimator):
+            given = replace(events, features=pd.DataFrame(data).reset_index(drop=True))
+        if position == len(steps):
+            step.fit(given, y, **options)
+            break
+        if hasattr(step, "fit_transform"):
+            data = step.fit_transform(given, y, **options)
+        else:
+            data = step.fit(given, y, **options).transform(data)
+        if held and any(fit_options(later, np.ones(1), held) for later in steps[position:]):
+            held = step.transform(held[0]), *held[1:]
+    return model
+
+
+def score(model: Any, X: Any) -> np.ndarray:
+    """Return one number per event, which is larger the more signal-like the event is.
+
+    For a detector of hepqml, scikit-learn or PyOD, that means more anomalous. For a classifier, it
+    means more like the second of its two classes.
+
+    Parameters
+    ----------
+    model : a fitted estimator or pipeline.
+    X : the events, as `Events`, `JetImages`, a DataFrame or an array. The columns of a DataFrame
+        are matched by name.
+    """
+    *transformers, last = steps_of(model)
+    data, names = features_of(X), feature_names(model)
+    if names and isinstance(data, pd.DataFrame):
+        data = require_columns(data, names, "X", "the training events")
+    for transformer in transformers:
+        data = transformer.transform(data)
+    if hasattr(last, "best_estimator_"):  # a search over parameters
+        return score(last.best_estimator_, data)
+    if hasattr(last, "anomaly_score"):
+        return np.asarray(last.anomaly_score(data))
+    if hasattr(last, "decision_scores_"):  # PyOD's convention: larger is more anomalous
+        return np.asarray(last.decision_function(data))
+    if needs_labels(last):
+        if len(getattr(last, "classes_", (0, 1))) != 2:
+            raise InputError(
+                f"a classifier of {len(last.classes_)} classes ({listed(last.classes_)}) has no "
+                "single score. Train it on two classes, background and signal"
+            )
+        if hasattr(last, "decision_function"):
+            return np.asarray(last.decision_function(data))
+        if hasattr(last, "predict_proba"):
+            return np.asarray(last.predict_proba(data))[:, 1]
+    elif hasattr(last, "decision_function"):  # scikit-learn's convention: larger is more normal
+        return -np.asarray(last.decision_function(data))
+    elif hasattr(last, "score_samples"):
+        return -np.asarray(last.score_samples(data))
+    raise InputError(
+        f"this {type(last).__name__} gives no score. It needs one of the methods "
+        "anomaly_score, decision_function, predict_proba or score_samples"
+    )
+
+
+def needs_labels(model: Any) -> bool:
+    """Tell a classifier, which is fitted with labels, from a detector, which is not."""
+    last = steps_of(model)[-1]
+    if isinstance(last, BaseEstimator) and is_classifier(last):
+        return True
+    arguments = list(signature(last.fit).parameters.values())[1:2]
+    return any(a.default is a.empty and a.kind is a.POSITIONAL_OR_KEYWORD for a in arguments)
+
+
+def steps_of(model: Any) -> list[Any]:
+    """Return the estimators of a pipeline, however it is nested, or else the model alone."""
+    if not isinstance(model, Pipeline):
+        return [model]
+    return [
+        s for _, step in model.steps if step not in (None, "passthrough") for s in steps_of(step)
+    ]
+
+
+def feature_names(model: Any) -> list[Any] | None:
+    """Return the names of the columns that the model was fitted on, if it knows them."""
+    names = getattr(steps_of(model)[0], "feature_names_in_", None)
+    return None if names is None else list(names)
+
+
+def has_features(X: Any) -> bool:
+    return isinstance(X, Events | JetImages)
+
+
+def features_of(X: Any) -> Any:
+    """Return a DataFrame or an array, which any estimator takes."""
+    if has_features(X):
+        return X.features if isinstance(X, Events) else X.images
+    return X if isinstance(X, pd.DataFrame) else np.asarray(unmasked(X))
+
+
+def seeded(model: Any, random_state: Any) -> Any:
+    """Return a clone in which every `random_state` that was None is set."""
+    if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
+        raise InputError(f"a model must be a scikit-learn estimator, such as SVC(), not {model!r}")
+    model = clone(model)
+    unseeded = [
+        name
+        for name, value in model.get_params().items()
+        if name.split("__")[-1] == "random_state" and value is None
+    ]
+    if random_state is None or not unseeded:
+        return model
+    if not isinstance(random_state, Integral):
+        random_state = np.random.default_rng(random_state).integers(2**31)
+    model.set_params(**dict.fromkeys(unseeded, int(random_state)))
+    return model
+
+
+def takes(step: Any, name: str) -> bool:
+    """Tell whether `step.fit` takes this argument, or hands it on to an estimator that does."""
+    parameters = signature(step.fit).parameters
+    hands_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    inner = getattr(step, "estimator", None)
+    return name in parameters or (hands_on and inner is not None and takes(inner, name))
+
+
+def validation_events(given: Any) -> tuple[Any, ...] | None:
+    """Return (features, labels, weights), or None."""
+    if given is None:
+        return None
+    parts = (given, given.labels) if has_features(given) else given
+    if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
+        raise InputError("validation must be labelled events, (X, y) or (X, y, weights)")
+    X, y, weights = (*parts, None)[:3]
+    return features_of(X), y, own_weights(X, weights, len(X))
+
+
+def fit_options(step: Any, weights: np.ndarray, held: tuple[Any, ...] | None) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    if not np.allclose(weights, 1) and takes(step, "sample_weight"):
+        options["sample_weight"] = weights
+    if held and takes(step, "validation"):
+        options["validation"] = held
+    elif held and takes(step, "X_val") and getattr(step, "early_stopping", None) is True:
+        X, y, signed = held
+        balanced = training_weights(np.asarray(X), signed, np.asarray(y))
+        options |= {"X_val": X, "y_val": y, "sample_weight_val": balanced}
+    return options
