@@ -1,47 +1,31 @@
-"""Table in, figure out."""
+"""General plots. Each takes a table and an optional Axes, and returns the figure."""
 
-from hepqml.plots.awareness import awareness_scan, learning_curves, reach, simplex, softmax_outputs
-from hepqml.plots.circuit import overlap_circuit, variational_circuit
-from hepqml.plots.classifiers import intervals, roc_bands, sample_aucs, selection_grid
-from hepqml.plots.curves import auc_against_width, leak_test, paired_differences, roc_curves
-from hepqml.plots.devices import qubit_layout, shots_scan
-from hepqml.plots.maps import correlations, gram_matrix, mean_images, single_feature_aucs
-from hepqml.plots.scans import ablation, ablation_overview, concentration, growth
-from hepqml.plots.search import efficiency_curves, leaderboard, pseudo_experiments, tails
-from hepqml.plots.spectra import distributions, sculpted
-from hepqml.plots.style import use_style
+from typing import Any
+
+from hepqml.plots.diagrams import circuit
+from hepqml.plots.layout import panels
+from hepqml.plots.lines import curves, intervals
+from hepqml.plots.maps import heat_map, images
+from hepqml.plots.spectra import distributions, histograms, steps
+from hepqml.plots.style import literal, styles, use_style
 
 __all__ = [
-    "ablation",
-    "ablation_overview",
-    "auc_against_width",
-    "awareness_scan",
-    "concentration",
-    "correlations",
+    "circuit",
+    "curves",
     "distributions",
-    "efficiency_curves",
-    "gram_matrix",
-    "growth",
+    "heat_map",
+    "histograms",
+    "images",
     "intervals",
-    "leaderboard",
-    "leak_test",
-    "learning_curves",
-    "mean_images",
-    "overlap_circuit",
-    "paired_differences",
-    "pseudo_experiments",
-    "qubit_layout",
-    "reach",
-    "roc_bands",
-    "roc_curves",
-    "sample_aucs",
-    "sculpted",
-    "selection_grid",
-    "shots_scan",
-    "simplex",
-    "single_feature_aucs",
-    "softmax_outputs",
-    "tails",
+    "literal",
+    "panels",
+    "steps",
+    "styles",
     "use_style",
-    "variational_circuit",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    from importlib import import_module
+
+    return getattr(import_module("hepqml.plots.old"), name)

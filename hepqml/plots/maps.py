@@ -1,96 +1,124 @@
-"""Heat maps and images."""
+"""Heat maps of tables, and images."""
 
 from collections.abc import Mapping
+from itertools import groupby
+from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
-import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from hepqml.data.images import PIXEL_WIDTH, PIXELS
-from hepqml.plots.spectra import MAX_PANELS
-from hepqml.plots.style import WIDTH, literal, panels
+from hepqml.plots.layout import Where, axes_for, finish, require, room
+from hepqml.plots.style import literal, wrapped
 
 
-def _heat_map(
-    table: pd.DataFrame, size: tuple[float, float], label: str, **options: object
+def heat_map(
+    table: pd.DataFrame,
+    label: str = "",
+    *,
+    limits: tuple[float, float] | None = None,
+    diverging: bool = False,
+    ax: Axes | None = None,
+    **settings: Any,
 ) -> Figure:
-    figure = Figure(figsize=size, layout="constrained")
-    shown = table.iloc[:MAX_PANELS, :MAX_PANELS].rename(index=literal, columns=literal)
-    ax = sns.heatmap(
-        shown,
-        cmap="RdBu_r",
-        xticklabels=True,
-        yticklabels=True,
-        linewidths=0.4,
-        cbar_kws={"label": label},
-        ax=figure.subplots(),
-        **options,
+    """Draw a table of numbers as coloured cells, with the numbers in them if they fit.
+
+    Parameters
+    ----------
+    table : DataFrame
+        Its index and columns label the cells. Neighbours with the same label form one block, as
+        the two classes do in a Gram matrix. Labels that would overlap are thinned out.
+    label : str, optional
+        The label of the colour bar.
+    limits : (float, float), optional
+        The ends of the colour scale.
+    diverging : bool, default False
+        Whether the scale runs from blue through white to red, as for correlations.
+    ax : Axes, optional
+        Where to draw. By default a new figure is made.
+    **settings
+        Anything that `Axes.set` takes, such as `title`.
+    """
+    require(table)
+    blocks = [[(k, len(list(run))) for k, run in groupby(names)] for names in table.axes[::-1]]
+    font = mpl.rcParams["font.size"] / 72
+    longest = [
+        min(max(len(literal(name)) for name, _ in axis), 24) * 0.55 * font for axis in blocks
+    ]
+    width = min(mpl.rcParams["figure.figsize"][0], max(4.6, 2.4 + 0.4 * len(blocks[0])))
+    across = max(width - 1 - longest[1], 1)
+    turned = longest[0] > across / len(blocks[0])
+    tall = min(across * len(table) / table.shape[1], 0.3 * len(table), 7)
+    tall = max(tall, min(1.6 * font * len(blocks[1]), across))
+    figure, (panel,) = axes_for(ax, height=tall + turned * longest[0] + 0.2)
+    if ax is None:
+        figure.set_figwidth(width)
+    else:
+        across, tall = panel.bbox.size / figure.dpi * (0.8, 1)
+    values = table.to_numpy(float)
+    cells = panel.imshow(
+        values, "RdBu_r" if diverging else None, aspect="auto", interpolation="none"
     )
-    ax.set(xlabel="", ylabel="")
-    ax.tick_params(length=0)
-    ax.tick_params(axis="y", rotation=0)
-    if shown.shape != table.shape:
-        ax.set_title(f"the first {MAX_PANELS} features")
+    if limits:
+        cells.set_clim(limits)
+    figure.colorbar(cells, ax=panel, label=wrapped(label, tall + 0.6), aspect=max(tall / 0.15, 8))
+    lines = panel.axvline, panel.axhline
+    for axis, runs, length, line in zip(
+        (panel.xaxis, panel.yaxis), blocks, (across, tall), lines, strict=True
+    ):
+        sizes = np.array([size for _, size in runs])
+        ends, every = np.cumsum(sizes) - 0.5, int(np.ceil(len(runs) * font * 0.95 / length))
+        names = [wrapped(literal(name), 1.7) for name, _ in runs[::every]]
+        axis.set_ticks((ends - sizes / 2)[::every], names)
+        for end in ends[:-1] if sizes.min() > 1 else ():
+            line(end, color="white", linewidth=1)
+    panel.tick_params(length=0, labelsize="small")
+    panel.tick_params("x", labelrotation=90 * turned)
+    panel.spines[:].set_visible(False)
+    panel.grid(False)
+    if across / table.shape[1] > 2.1 * font and tall / len(table) > font and values.size <= 400:
+        dark = cells.to_rgba(values)[..., :3] @ (0.3, 0.6, 0.1) < 0.5
+        for row, column in np.argwhere(np.isfinite(values)):
+            value, colour = values[row, column], "white" if dark[row, column] else "black"
+            text = (f"{value:z.2f}" if abs(value) < 10 else f"{value:.3g}").replace("-", "−")
+            look = {"color": colour, "size": "x-small", "ha": "center", "va": "center"}
+            panel.text(column, row, text, in_layout=False, **look)
+    finish(figure, [panel], ax is None, settings)
     return figure
 
 
-def correlations(table: pd.DataFrame) -> Figure:
-    side = min(3 + 0.14 * len(table), 8)
-    return _heat_map(table, (side + 0.8, side), "correlation", vmin=-1, vmax=1)
-
-
-def single_feature_aucs(table: pd.DataFrame) -> Figure:
-    wide = table.pivot_table("auc", "signal", "feature", sort=False)
-    return _heat_map(
-        wide,
-        (WIDTH, 1.3 + 0.35 * len(wide)),
-        "AUC",
-        vmin=0,
-        vmax=1,
-        annot=wide.shape[1] <= 28,
-        fmt=".2f",
-        annot_kws={"size": 6.5},
-    )
-
-
-def gram_matrix(
-    gram: np.ndarray, labels: np.ndarray, per_class: int = 50, title: str = ""
+def images(
+    images: Mapping[str, np.ndarray],
+    label: str = "",
+    *,
+    extent: tuple[float, float, float, float] | None = None,
+    ax: Where = None,
+    **settings: Any,
 ) -> Figure:
-    """The first events of each class, the background first."""
-    plain, scrambled = (np.flatnonzero(labels == label)[:per_class] for label in (0, 1))
-    rows = np.concatenate([plain, scrambled])
-    figure = Figure(figsize=(4.4, 3.5), layout="constrained")
-    ax = sns.heatmap(
-        gram[np.ix_(rows, rows)],
-        vmin=0,
-        vmax=1,
-        cmap="mako",
-        square=True,
-        rasterized=True,
-        cbar_kws={"label": "$K(x_i, x_j)$"},
-        ax=figure.subplots(),
-    )
-    for axis, line, turn in ((ax.xaxis, ax.axvline, 0), (ax.yaxis, ax.axhline, 90)):
-        middles = [len(plain) / 2, len(plain) + len(scrambled) / 2]
-        axis.set_ticks(middles, ["background", "scrambled"], rotation=turn, va="center")
-        line(len(plain), color="white", linewidth=1)
-    ax.tick_params(length=0, pad=10)
-    ax.set_title(title)
-    return figure
+    """Draw images side by side, on one logarithmic colour scale that spans four decades.
 
-
-def mean_images(images: Mapping[str, np.ndarray]) -> Figure:
-    half_width = PIXELS * PIXEL_WIDTH / 2
-    figure, axes = panels(len(images), 4, 2.0, sharex=True, sharey=True)
-    top = max(image.max() for image in images.values())
-    norm, edges = LogNorm(top / 1e4, top, clip=True), (-half_width, half_width) * 2
-    for (name, image), ax in zip(images.items(), axes, strict=True):
-        drawn = ax.imshow(image, norm=norm, cmap="mako", origin="lower", extent=edges)
-        ax.set_title(literal(name))
-        ax.tick_params(labelbottom=True)
-    figure.supxlabel("Δη from the jet axis", fontsize="medium")
-    figure.supylabel("Δφ from the jet axis", fontsize="medium")
-    figure.colorbar(drawn, ax=axes, label="mean $p_T$ per pixel [GeV]")
+    Parameters
+    ----------
+    images : dict of 2-D arrays
+        The images by name, such as each sample's mean jet image. The first row is drawn lowest.
+    label : str, optional
+        The label of the colour bar.
+    extent : (left, right, bottom, top), optional
+        The coordinates of the edges. By default the axes count pixels.
+    ax : Axes or list of Axes, optional
+        Where to draw, with one Axes for each image.
+    **settings
+        Anything that `Axes.set` takes, such as `xlabel`.
+    """
+    figure, axes = axes_for(ax, len(images), per_row=4, height=1.8, sharex=True, sharey=True)
+    top = max(np.max(image) for image in images.values())
+    norm = LogNorm(top / 1e4, top, clip=True)
+    for (name, image), panel in zip(images.items(), axes, strict=True):
+        drawn = panel.imshow(image, norm=norm, origin="lower", extent=extent, interpolation="none")
+        panel.set_title(wrapped(literal(name), room(panel)[0] - 0.6))
+    figure.colorbar(drawn, ax=axes, label=label, aspect=30).minorticks_off()
+    finish(figure, axes, ax is None, settings)
     return figure

@@ -1,87 +1,197 @@
-"""The distributions of features."""
+"""Histograms, with labelled bins for the events beyond their range."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain, cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator
 
-from hepqml._support.validation import event_weights
-from hepqml.data.events import Events
-from hepqml.plots.style import (
-    GREY,
-    MODEL_STYLES,
-    SAMPLE_COLOURS,
-    axis_label,
-    legend_above,
-    literal,
-    panels,
-)
+from hepqml.plots.layout import Columns, Where, as_list, draw_panels, groups, require, room
+from hepqml.plots.lines import styles_by
+from hepqml.plots.style import DASHES, GREY, filled, literal, wrapped
 
 MAX_PANELS = 48
-BINS = 40
+
+
+def steps(
+    table: pd.DataFrame,
+    y: str,
+    by: str | None = None,
+    *,
+    edges: tuple[str, str] = ("low", "high"),
+    shaded: Sequence[Any] = (),
+    dashed: str | None = None,
+    legend: str | None = None,
+    panels: Columns = None,
+    ax: Where = None,
+    **settings: Any,
+) -> Figure:
+    """Draw histograms whose bins are already filled.
+
+    A bin with an infinite edge is drawn apart, and labelled as underflow or overflow.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A row for each bin of each histogram, in ascending order.
+    y : str
+        The column of the bins' contents.
+    by : str, optional
+        The column that names each histogram.
+    edges : (str, str), default ("low", "high")
+        The columns of the bins' edges.
+    shaded : list, optional
+        The values of `by` whose histograms are filled in grey, such as the background.
+    dashed : str, optional
+        A column that is true for the histograms to be drawn with dashes.
+    legend, panels, ax, **settings
+        As for `curves`.
+    """
+    require(table, y, by, edges, dashed, panels)
+    looks = styles_by(table[~table[by].isin(shaded)] if by else table, by)
+    greys = {(name,): str(0.55 - 0.4 * n / len(shaded)) for n, name in enumerate(shaded)}
+
+    def draw(ax: Axes, rows: pd.DataFrame) -> None:
+        finite = [edge for edge in rows[list(edges)].to_numpy().flat if np.isfinite(edge)]
+        start, end = min(finite), max(finite)
+        wide, gap = (end - start) / 12, (end - start) / 40
+        flows = {
+            "underflow": (start - gap - wide, start - gap),
+            "overflow": (end + gap, end + gap + wide),
+        }
+        used = set()
+        for name, part in groups(rows, by):
+            low, high, values = (part[column].to_numpy(float) for column in (*edges, y))
+            values, inside = np.nan_to_num(values), np.isfinite(low) & np.isfinite(high)
+            look: dict[str, Any]
+            if name in greys:
+                look = {"color": greys[name], "fill": True, "alpha": 0.35, "linewidth": 0}
+            else:
+                line = DASHES[1] if dashed and part[dashed].all() else looks[name]["linestyle"]
+                look = {"color": looks[name]["color"], "linestyle": line, "linewidth": 1.2}
+            label = filled(legend, *name) if by else None
+            ax.stairs(values[inside], [*low[inside], high[inside][-1]], label=label, **look)
+            for flow, beyond in zip(flows, (np.isinf(low), np.isinf(high)), strict=True):
+                if values[beyond].any():
+                    ax.stairs([values[beyond].sum()], flows[flow], **look)
+                    used.add(flow)
+        for flow in sorted(used):
+            ax.axvspan(*flows[flow], color=GREY, alpha=0.12, linewidth=0)
+            place = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
+            ax.text(np.mean(flows[flow]), 0.99, flow, rotation=90, size="x-small", **place)
+        whole = all(edge % 1 == 0.5 for edge in finite)
+        ticks = MaxNLocator(int(room(ax)[0] * 1.8) + 1, steps=[1, 2, 5, 10], integer=whole)
+        ax.set_xticks([tick for tick in ticks.tick_values(start, end) if start <= tick <= end])
+
+    return draw_panels(draw, table, panels, ax, {"ylabel": literal(y)} | settings)
+
+
+def histograms(
+    table: pd.DataFrame,
+    x: str,
+    by: str | None = None,
+    *,
+    weight: str | None = None,
+    bins: int | Sequence[float] = 40,
+    **options: Any,
+) -> Figure:
+    """Draw the fraction of each sample's events in each bin of a column.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A row for each event.
+    x : str
+        The column to bin. Events that lack a value count in the total, but are in no bin.
+    by : str, optional
+        The column that names each event's sample.
+    weight : str, optional
+        The column of the events' weights.
+    bins : int or array, default 40
+        The edges of the bins, or their number over the middle 99% of every sample.
+    **options
+        `shaded`, `dashed`, `panels`, `ax` and the other options of `steps`.
+    """
+    keys = [*as_list(by), *as_list(options.get("panels")), *as_list(options.get("dashed"))]
+    require(table, x, weight, keys)
+    parts = groups(table, keys)
+    edges = bin_edges([rows[x].to_numpy(float) for _, rows in parts], bins)
+    binned = [
+        fractions(rows[x], rows[weight] if weight else None, edges).assign(
+            **dict(zip(keys, names, strict=True))
+        )
+        for names, rows in parts
+    ]
+    labels = {"xlabel": literal(x), "ylabel": "fraction of events per bin"}
+    return steps(pd.concat(binned), "fraction", by, **labels | options)
 
 
 def distributions(
-    samples: Mapping[str, Events], features: Sequence[str] | None = None, per_row: int = 4
+    samples: Mapping[str, Any],
+    features: Sequence[str] | None = None,
+    *,
+    units: Mapping[str, str] | None = None,
+    **options: Any,
 ) -> Figure:
-    """The weighted share of each sample per bin. The first sample is filled in grey."""
-    names = list(next(iter(samples.values())).features if features is None else features)
-    figure, axes = panels(min(len(names), MAX_PANELS), per_row, 6.4 / per_row, sharey=True)
-    for feature, ax in zip(names, axes, strict=False):
-        columns = [events.features[feature].to_numpy() for events in samples.values()]
-        edges = bin_edges([values[np.isfinite(values)] for values in columns])
-        centres = (edges[1:] + edges[:-1]) / 2
-        colours = chain([GREY], cycle(SAMPLE_COLOURS))
-        for (name, events), values, colour in zip(samples.items(), columns, colours, strict=False):
-            weights, has = event_weights(events.weights, len(events)), ~np.isnan(values)
-            inside = np.clip(values[has], centres[0], centres[-1])
-            shares, _ = np.histogram(inside, edges, weights=weights[has] / weights.sum())
-            sns.histplot(
-                x=centres,
-                weights=shares,
-                bins=list(edges),
-                element="step",
-                fill=colour == GREY,
-                color=colour,
-                alpha=0.35 if colour == GREY else 1,
-                linewidth=1.1,
-                label=literal(name),
-                ax=ax,
-            )
-        ax.set(xlabel=axis_label(feature), ylabel="", yscale="log", ylim=(1e-4, 1.5))
-        ax.xaxis.set_major_locator(MaxNLocator(4, integer=bool(edges[1] - edges[0] >= 1)))
-        ax.yaxis.set(major_locator=LogLocator(100), minor_locator=NullLocator())
-    figure.supylabel("share of events per bin", fontsize="medium")
+    """Draw each feature's histogram in a panel of its own, with the first sample in grey.
+
+    Parameters
+    ----------
+    samples : dict of Events or DataFrames
+        The samples by name. The weights of an `Events` are used.
+    features : list of str, optional
+        The columns to draw. By default these are the first 48 of the first sample.
+    units : dict, optional
+        The unit of each feature that has one, such as ``{"HT": "GeV"}``.
+    **options
+        `per_row`, `ax` and the other options of `steps`.
+    """
+    tables = {name: s if isinstance(s, pd.DataFrame) else s.features for name, s in samples.items()}
+    names = list(next(iter(tables.values())) if features is None else features)
+    binned, labels = [], []
+    for feature in names[:MAX_PANELS]:
+        for table in tables.values():
+            require(table, [feature])
+        edges = bin_edges([table[feature].to_numpy(float) for table in tables.values()], 40)
+        for name, sample in samples.items():
+            weights = None if sample is tables[name] else sample.weights
+            rows = fractions(tables[name][feature], weights, edges)
+            binned.append(rows.assign(sample=name, feature=feature))
+        labels.append(
+            literal(f"{feature} [{units[feature]}]" if feature in (units or {}) else feature)
+        )
+    defaults = {"shaded": list(samples)[:1], "sharex": False, "title": ""}
+    defaults |= {"ylabel": "fraction of events per bin", "yscale": "log", "ylim": (1e-4, 2)}
     if len(names) > MAX_PANELS:
-        figure.supxlabel(f"the first {MAX_PANELS} of {len(names)} features", fontsize="medium")
-    legend_above(figure)
+        defaults["xlabel"] = f"the first {MAX_PANELS} of {len(names)} features"
+    figure = steps(pd.concat(binned), "fraction", "sample", panels="feature", **defaults | options)
+    axes = figure.axes if options.get("ax") is None else np.ravel(options["ax"])
+    for ax, label in zip(axes, labels, strict=True):
+        ax.set_xlabel(wrapped(label, room(ax)[0] - 0.3))
     return figure
 
 
-def bin_edges(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """Bins over the middle 99% of every sample. Whole numbers get bins of whole width."""
+def bin_edges(columns: Sequence[np.ndarray], bins: Any) -> np.ndarray:
+    """Return bins over the middle 99% of every sample. Whole numbers get bins of whole width."""
+    if np.ndim(bins):
+        return np.asarray(bins, float)
+    columns = [values[np.isfinite(values)] for values in columns]
     ranges = [np.quantile(v, [0.005, 0.995], method="nearest") for v in columns if len(v)]
     low, high = (np.min(ranges), np.max(ranges)) if ranges else (0, 0)
     if low == high or all((v == np.rint(v)).all() for v in columns):
-        step = np.ceil((high - low + 1) / BINS)
+        step = np.ceil((high - low + 1) / bins)
         return low - 0.5 + step * np.arange((high - low) // step + 2)
-    return np.linspace(low, high, BINS + 1)
+    return np.linspace(low, high, bins + 1)
 
 
-def sculpted(shapes: pd.DataFrame, label: str) -> Figure:
-    """A variable's distribution in the background, before and after each model's cut."""
-    figure, (ax,) = panels(1, 1, 2.8)
-    for model, shape in shapes.groupby("model", sort=False):
-        edges = [*shape.low, shape.high.iloc[-1]]
-        if model in MODEL_STYLES:
-            colour, line, _ = MODEL_STYLES[model]
-            ax.stairs(shape.share.fillna(0), edges, color=colour, ls=line, lw=1.3, label=model)
-        else:
-            ax.stairs(shape.share, edges, color=GREY, fill=True, alpha=0.35, label=model)
-    ax.set(xlabel=axis_label(label), ylabel="share of events per bin")
-    legend_above(figure, columns=3)
-    return figure
+def fractions(column: pd.Series, weights: Any, edges: np.ndarray) -> pd.DataFrame:
+    """Return the fraction of the total weight in each bin, with underflow and overflow."""
+    values = column.to_numpy(float)
+    weights = np.ones(len(values)) if weights is None else np.asarray(weights, float)
+    inside = np.histogram(values, edges, weights=weights)[0]
+    sums = np.r_[weights[values < edges[0]].sum(), inside, weights[values > edges[-1]].sum()]
+    bins = {"low": np.r_[-np.inf, edges], "high": np.r_[edges, np.inf]}
+    return pd.DataFrame(bins | {"fraction": sums / weights.sum()})

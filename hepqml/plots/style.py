@@ -1,97 +1,130 @@
-"""Colours, labels and the grid of panels that all figures share."""
+"""The default style, each name's colour, and users' text as labels."""
 
-import math
-import re
 import textwrap
+from collections import Counter
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
 
-import seaborn as sns
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+import matplotlib as mpl
+import numpy as np
 
-WIDTH = 9.0  # inches; a report's column
-
+GREY = "#8c8c8c"
+MARKERS = "os^Dv<>PX"
+DASHES = ("-", "--", ":", "-.")
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-BLACK, ORANGE, SKY, GREEN = "#000000", "#e69f00", "#56b4e9", "#009e73"
-BLUE, VERMILION, PURPLE, GREY = "#0072b2", "#d55e00", "#cc79a7", "#8c8c8c"
-SAMPLE_COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK)
-
-# Each model's colour, line and marker. Quantum models are blue, RBF models warm.
-MODEL_STYLES = {
-    "QSVC": (BLUE, "-", "o"),
-    "QSVC, tuned": (SKY, "-", "D"),
-    "QSVC, no entanglement": (PURPLE, "-", "v"),
-    "RBF SVC, tuned": (VERMILION, "--", "s"),
-    "RBF SVC, γ = 0.5": (ORANGE, "--", "^"),
-    "isolation forest": (GREEN, ":", "P"),
-    "Mahalanobis distance": (BLACK, ":", "X"),
-    "VQC": (BLUE, "-", "o"),
-    "VQC, no CNOTs": (PURPLE, "-", "v"),
-    "SVM": (ORANGE, "--", "^"),
-    "logistic regression": (GREY, ":", "<"),
-    "MLP": (GREEN, "-.", ">"),
-    "boosted trees": (BLACK, "-.", "*"),
-    "VQC, noisy": (SKY, "-.", "D"),
-    "exact": (BLUE, "-", "o"),
-    "shots only": (BLACK, ":", "v"),
-    "noisy": (PURPLE, "-.", "s"),
-    "mitigated": (GREEN, "-", "D"),
-    "AnomalyDetector": (VERMILION, "--", "s"),
-    "AnomalyDetector, quantum": (BLUE, "-", "o"),
-    "quantum, no entanglement": (PURPLE, "-", "v"),
-    "its RBF twin": (ORANGE, "--", "^"),
-    "one-class QSVM": (SKY, "-", "D"),
-    "scrambling, QSVC": (BLUE, "-", "o"),
-    "scrambling, RBF SVC": (ORANGE, "--", "^"),
-    "Gaussian mixture": (GREY, ":", "<"),
-    "nearest neighbours": (GREY, ":", ">"),
-    "supervised ceiling": (BLACK, "-.", "*"),
-    "with awareness": (BLUE, "-", "o"),
-    "without awareness": (VERMILION, "--", "s"),
-    "autoencoder": (GREEN, "-.", "^"),
-    "jet mass": (BLACK, ":", "v"),
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+DEFAULTS: dict[Any, Any] = {
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": "medium",
+    "figure.figsize": (8.5, 4.8),
+    "font.size": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4.5,
+    "pdf.fonttype": 42,  # TrueType, as journals ask
 }
-IN_GEV = re.compile(r"jet mass|HT|MET[po]|MT|LepPt|all\w+(Mass|Pt)|\w+_(PT|Mass|MET|HT)")
+
+# For each name drawn so far: the kind of thing that it names, and its place in the colour cycle.
+_places: dict[Any, tuple[str, int]] = {}
 
 
-def use_style() -> None:
-    sns.set_theme(context="paper", style="ticks", font="DejaVu Sans", rc={"legend.frameon": False})
+def use_style(width: float | None = None) -> None:
+    """Start a report: apply hepqml's style, and forget which colour each name had.
+
+    A setting that your matplotlibrc or style sheet has changed is left as it is.
+
+    Parameters
+    ----------
+    width : float, optional
+        The width of the figures in inches, such as 3.4 for a journal column.
+    """
+    for key, value in DEFAULTS.items():
+        if mpl.rcParams[key] == mpl.rcParamsDefault[key]:
+            mpl.rcParams[key] = value
+    if width is not None:
+        mpl.rcParams["figure.figsize"] = width, 0.75 * width
+    _places.clear()
 
 
-def literal(name: object, width: int = 30) -> str:
-    """A user's name as a label: matplotlib reads $...$ as a formula, and hides a leading _."""
-    text = textwrap.fill(str(name), width).replace("$", r"\$")
-    return f" {text}" if text.startswith("_") else text
+def styles(names: Iterable[Any], kind: str = "model") -> dict[Any, dict[str, Any]]:
+    """Return the colour, marker and line style of each name, as keywords for `Axes.plot`.
+
+    A new name takes a free colour of matplotlib's colour cycle, and keeps it in later figures.
+    Names that share a colour differ in their dashes. Numbers are coloured in order from the
+    default colour map.
+
+    Parameters
+    ----------
+    names : iterable
+        The names in one figure. They may repeat.
+    kind : str, default "model"
+        What they name. Each kind starts at the beginning of the cycle.
+
+    Examples
+    --------
+    >>> styles(["my tree", "my circuit"])["my circuit"] == styles(["my circuit"])["my circuit"]
+    True
+    """
+    names = list(dict.fromkeys(names))
+    if len(names) > 1 and all(is_number(name) for name in names):
+        shades = mpl.colormaps[mpl.rcParams["image.cmap"]](np.linspace(0, 0.85, len(names)))
+        return {
+            name: {"color": tuple(shade), "marker": MARKERS[0], "linestyle": "-"}
+            for name, shade in zip(sorted(names), shades, strict=True)
+        }
+    cycle = list(mpl.rcParams["axes.prop_cycle"])
+    for name in names:
+        if name not in _places:
+            here = Counter(_places[other][1] % len(cycle) for other in names if other in _places)
+            taken = {place for other, place in _places.values() if other == kind}
+            free = set(range(len(_places) + len(cycle))) - taken
+            _places[name] = kind, min(free, key=lambda place: (here[place % len(cycle)], place))
+    found, uses = {}, Counter[int]()
+    for name in names:
+        place = _places[name][1]
+        entry = place % len(cycle)
+        dashes, marker = DASHES[uses[entry] % len(DASHES)], MARKERS[place % len(MARKERS)]
+        found[name] = {"color": GREY, "marker": marker, "linestyle": dashes} | cycle[entry]
+        uses[entry] += 1
+    return found
 
 
-def axis_label(feature: str) -> str:
-    return literal(feature, 24) + (" [GeV]" if IN_GEV.fullmatch(feature) else "")
+def literal(name: object) -> str:
+    """Return a label that matplotlib shows as it is written, and not as a formula.
+
+    Parameters
+    ----------
+    name : object
+        A user's text, such as the name of a model or a column, or a number.
+    """
+    if is_number(name):
+        return f"{name:,.10g}"
+    text = str(name).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text  # a legend hides a leading underscore
 
 
-def panels(
-    count: int, per_row: int, height: float, **sharing: bool | str
-) -> tuple[Figure, list[Axes]]:
-    """A figure with `count` panels, each `height` inches tall, and room for a legend."""
-    columns = max(1, min(count, per_row))
-    rows = math.ceil(count / columns)
-    width = WIDTH if columns > 1 else 0.65 * WIDTH
-    figure = Figure(figsize=(width, rows * height + 0.5), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)  # type: ignore[call-overload]
-    for unused in axes[count:]:
-        unused.remove()
-    sns.despine(figure)
-    return figure, axes[:count]
+def filled(template: str | None, *values: Any) -> str:
+    """Put values into the braces of a template, or else join them with commas."""
+    texts = [literal(value) for value in values]
+    return ", ".join(texts) if template is None else template.format(*texts)
 
 
-def legend_above(figure: Figure, columns: int = 4) -> None:
-    entries: dict[str, Artist] = {}
-    for ax in figure.axes:
-        handles, labels = ax.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
-    figure.legend(
-        list(entries.values()),
-        list(entries),
-        loc="outside upper center",
-        ncols=columns,
-        handlelength=2.6,
-    )
+def characters(inches: float) -> int:
+    """Estimate how many characters of the default size fit in a length."""
+    return max(int(inches * 72 / (0.56 * mpl.rcParams["font.size"])), 6)
+
+
+def wrapped(text: str, inches: float) -> str:
+    """Break a label into lines of a given length. A label with a formula stays whole."""
+    if "$" in text.replace(r"\$", ""):
+        return text
+    plain = text.replace(r"\$", "$")
+    lines = (textwrap.fill(line, characters(inches)) for line in plain.split("\n"))
+    return "\n".join(lines).replace("$", r"\$")
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)

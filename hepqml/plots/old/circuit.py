@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from hepqml.plots.style import BLACK, GREY, WIDTH
+from hepqml.plots.old.style import BLACK, GREY, WIDTH
 
 if TYPE_CHECKING:
     from pennylane import QNode

@@ -8,8 +8,16 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from hepqml.plots.curves import WIDTH_LABEL, interval_bar
-from hepqml.plots.style import BLUE, GREY, MODEL_STYLES, VERMILION, legend_above, literal, panels
+from hepqml.plots.old.curves import WIDTH_LABEL, interval_bar
+from hepqml.plots.old.style import (
+    BLUE,
+    GREY,
+    MODEL_STYLES,
+    VERMILION,
+    legend_above,
+    literal,
+    panels,
+)
 
 SELECTION_STYLES = {"PCA": (BLUE, "o", -0.12), "SBS": (VERMILION, "s", 0.12)}
 

@@ -7,8 +7,8 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hepqml.plots.curves import WIDTH_LABEL, auc_band
-from hepqml.plots.style import GREY, SAMPLE_COLOURS, legend_above, literal, panels
+from hepqml.plots.old.curves import WIDTH_LABEL, auc_band
+from hepqml.plots.old.style import GREY, SAMPLE_COLOURS, legend_above, literal, panels
 
 ORDERED = "flare"  # the colours of a quantity that has an order
 

@@ -10,7 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from hepqml.plots.style import BLACK, BLUE, GREEN, GREY, MODEL_STYLES, legend_above, literal, panels
+from hepqml.plots.old.style import (
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    MODEL_STYLES,
+    legend_above,
+    literal,
+    panels,
+)
 from hepqml.scrambling import strength_name
 
 RULE_STYLES = {"paper": (BLACK, "--s"), "your": (BLUE, "-^")}

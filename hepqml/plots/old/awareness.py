@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from hepqml.plots.style import BLACK, BLUE, GREY, SAMPLE_COLOURS, legend_above, literal, panels
+from hepqml.plots.old.style import BLACK, BLUE, GREY, SAMPLE_COLOURS, legend_above, literal, panels
 
 ROLE_LINES = {"normal": "-", "seen": "-", "unseen": "--"}
 

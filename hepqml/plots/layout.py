@@ -1,0 +1,170 @@
+"""Figures of panels, with shared labels and one legend."""
+
+import io
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from hepqml.errors import InputError
+from hepqml.plots.style import characters, filled, wrapped
+
+NARROWEST, WIDEST = 1.65, 5.6  # a panel's width in inches
+Columns = str | Sequence[str] | None
+Where = Axes | Sequence[Axes] | None
+
+
+class PaperFigure(Figure):
+    """A figure that embeds TrueType fonts in any style, and that Jupyter shows without pyplot."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with mpl.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := io.BytesIO(), format="png")
+        return image.getvalue()
+
+
+def panels(
+    count: int = 1, per_row: int = 3, height: float | None = None, **sharing: Any
+) -> tuple[Figure, list[Axes]]:
+    """Return a figure and its empty panels, in which any of the plots can draw.
+
+    The figure is at most as wide as matplotlib's ``figure.figsize``.
+
+    Parameters
+    ----------
+    count : int, default 1
+        The number of panels.
+    per_row : int, default 3
+        The most panels in a row. A narrow figure has fewer.
+    height : float, optional
+        The height of a row in inches.
+    **sharing
+        `sharex` and `sharey`, as for `Figure.subplots`.
+    """
+    width = mpl.rcParams["figure.figsize"][0]
+    columns = max(1, min(count, per_row, int(width / NARROWEST)))
+    if columns < min(count, per_row):  # the rows and columns are no longer those asked for
+        sharing = {axis: shared is True for axis, shared in sharing.items()}
+    rows, width = math.ceil(count / columns), min(width, columns * WIDEST)
+    height = height or min(max(0.7 * width / columns, 1.45), 2.9 if count == 1 else 2.3)
+    figure = PaperFigure(figsize=(width, rows * height + 0.4), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for place in range(count, len(axes)):
+        axes[place].remove()
+        axes[place - columns].tick_params(labelbottom=True)
+    return figure, axes[:count]
+
+
+def axes_for(ax: Where, count: int = 1, **options: Any) -> tuple[Figure, list[Axes]]:
+    """Return the user's Axes and their figure, or else new panels."""
+    if ax is None:
+        return panels(count, **options)
+    axes = list(np.ravel(np.asarray(ax, dtype=object)))
+    if len(axes) != count:
+        raise InputError(f"This plot has {count} panels, but ax holds {len(axes)} Axes.")
+    return axes[0].get_figure(root=True), axes
+
+
+def require(table: pd.DataFrame, *columns: Columns) -> None:
+    """Refuse a table that is empty or lacks one of the columns."""
+    for name in (name for names in columns for name in as_list(names)):
+        if name not in table:
+            raise InputError(f"The table has no column {name!r}. It has {list(table)}.")
+    if table.empty:
+        raise InputError("The table has no rows to plot.")
+
+
+def as_list(columns: Any) -> list[Any]:
+    return [] if columns is None else list(columns) if np.ndim(columns) else [columns]
+
+
+def groups(table: pd.DataFrame, columns: Columns) -> list[tuple[Any, pd.DataFrame]]:
+    """Split a table by some columns, in order of appearance. With none, it is one group."""
+    keys = as_list(columns)
+    return list(table.groupby(keys, sort=False, dropna=False)) if keys else [((), table)]
+
+
+def draw_panels(
+    draw: Callable[[Axes, pd.DataFrame], None],
+    table: pd.DataFrame,
+    split: Columns,
+    ax: Where,
+    settings: dict[str, Any],
+    height: float | None = None,
+) -> Figure:
+    """Call `draw` for each panel's rows of the table, and add titles, labels and the legend."""
+    keys, settings = as_list(split), {"sharex": True, "sharey": True} | settings
+    order = {key: {value: n for n, value in enumerate(table[key].unique())} for key in keys}
+    parts = groups(table, keys)
+    parts.sort(key=lambda part: [order[k].get(v, -1) for k, v in zip(keys, part[0], strict=True)])
+    usual = len(order[keys[-1]]) if len(keys) > 1 else 3 if len(parts) in (5, 6, 9) else 4
+    options = {"per_row": usual, "height": height, "sharex": None, "sharey": None}
+    options = {key: settings.pop(key, value) for key, value in options.items()}
+    figure, axes = axes_for(ax, len(parts), **options)
+    title = settings.pop("title", None)
+    for (values, rows), panel in zip(parts, axes, strict=True):
+        draw(panel, rows)
+        if keys or title:
+            panel.set_title(
+                wrapped(filled(title, *values) if keys else title, room(panel)[0] - 0.3)
+            )
+    finish(figure, axes, ax is None, settings)
+    return figure
+
+
+def room(ax: Axes) -> tuple[float, float]:
+    """Return the width and height in inches of a panel's cell, with its labels."""
+    cell = ax.get_subplotspec()
+    if cell is None:
+        return tuple(ax.bbox.size / ax.figure.dpi)
+    spans = np.array([len(cell.colspan), len(cell.rowspan)]) / cell.get_geometry()[1::-1]
+    return tuple(ax.figure.bbox.size / ax.figure.dpi * spans)
+
+
+def finish(figure: Figure, axes: list[Axes], ours: bool, settings: dict[str, Any]) -> None:
+    """Apply the settings of `Axes.set`. A figure of ours gets shared labels and one legend."""
+    settings = dict(settings)
+    labels = settings.pop("xlabel", ""), settings.pop("ylabel", "")
+    entries: dict[str, Any] = {}
+    for ax in axes:
+        ax.set(**settings)
+        entries |= dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+        for axis in (ax.xaxis, ax.yaxis):
+            low, high = sorted(axis.get_view_interval())
+            if ours and axis.get_scale() == "log" and high > 100 * low:
+                axis.set_minor_locator(NullLocator())  # they cost more than the rest of a panel
+    if entries and ours:
+        legend_above(figure, entries)
+    elif entries:
+        texts = [wrapped(text, room(axes[0])[0] - 1) for text in entries]
+        axes[0].legend(entries.values(), texts, fontsize="small", ncols=1 + (len(texts) > 6))
+    if ours and len(axes) > 1:
+        setters = [(figure.supxlabel, figure.supylabel, figure.get_size_inches())]
+    else:
+        setters = [(ax.set_xlabel, ax.set_ylabel, room(ax)) for ax in axes]  # type: ignore[misc]
+    for *pair, lengths in setters:
+        for setter, label, length in zip(pair, labels, lengths, strict=True):
+            if label:
+                setter(wrapped(label, length - 0.6), fontsize=mpl.rcParams["axes.labelsize"])
+
+
+def legend_above(figure: Figure, entries: dict[str, Any]) -> None:
+    """Put a legend above the panels, in as many columns as fit, and make the figure taller."""
+    width, height = figure.get_size_inches()
+    texts = [wrapped(text, width - 0.8) for text in entries]
+    for rows in range(1, len(texts) + 1):
+        columns = np.array_split([len(text) + 8 for text in texts], math.ceil(len(texts) / rows))
+        if sum(map(max, columns)) <= characters(width):
+            break
+    figure.legend(entries.values(), texts, loc="outside upper center", ncols=len(columns))
+    lines = rows + sum(text.count("\n") for text in texts)
+    figure.set_size_inches(width, height + lines * mpl.rcParams["font.size"] / 48)
