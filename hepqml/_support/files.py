@@ -1,7 +1,8 @@
 """Where hepqml keeps its own files, and how it writes files safely."""
 
+import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,10 +10,26 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from hepqml.errors import InputError
+
 
 def cache_folder() -> Path:
-    """For what can be made again."""
-    return Path(os.environ.get("HEPQML_CACHE") or user_cache_path("hepqml"))
+    """Return the folder for what can be made again."""
+    return Path(os.environ.get("HEPQML_CACHE") or user_cache_path("hepqml")).expanduser()
+
+
+def require_replaceable(path: Path, is_ours: Callable[[Path], object]) -> None:
+    """Stop if writing to `path` would destroy something that hepqml did not write."""
+    if path.exists() and (path.is_dir() or (path.stat().st_size and not is_ours(path))):
+        raise InputError(
+            f"{path} would be replaced, but hepqml did not write it, or it was edited since. "
+            "Move that file, or send the output somewhere else"
+        )
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
