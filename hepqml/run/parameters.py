@@ -14,6 +14,7 @@ import numpy as np
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
+from hepqml._support.strict_yaml import read_yaml
 from hepqml.errors import InputError
 
 
@@ -29,7 +30,8 @@ class Parameter:
         for reading in readings(plain(value)):
             with suppress(ValidationError):
                 return adapter.validate_python(reading, strict=True)
-        raise InputError(f"{self.name} must be {self.annotation}, not {value!r}")
+        hint = ". Write numbers without commas, and lists as [a, b]" if "," in str(value) else ""
+        raise InputError(f"{self.name} must be {self.annotation}, not {value!r}{hint}")
 
     def type(self) -> Any:
         # The notebook is about to be run, so its annotations are as trusted as its cells.
@@ -47,9 +49,9 @@ def read_notebook(path: Path) -> nbformat.NotebookNode:
     return notebook
 
 
-def declared_parameters(path: Path) -> dict[str, Parameter]:
-    """The assignments of the cell tagged `parameters`. Without a type, the default's is taken."""
-    cells = (c for c in read_notebook(path).cells if "parameters" in c.metadata.get("tags", ()))
+def declared_parameters(path: Path, tag: str = "parameters") -> dict[str, Parameter]:
+    """Return the assignments of the cells with this tag. Without a type, the value's is taken."""
+    cells = (c for c in read_notebook(path).cells if tag in c.metadata.get("tags", ()))
     try:
         statements = ast.parse("\n".join(cell.source for cell in cells)).body
     except SyntaxError as error:
@@ -91,27 +93,49 @@ def plain(value: Any) -> Any:
     return str(value)
 
 
+def strings(value: Any) -> Iterator[str]:
+    """Yield every string in a value, however deeply it is nested."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+
+
 def readings(value: Any) -> Iterator[Any]:
-    """What a value may mean, the likeliest first. A lone item also stands for a list of one."""
+    """Yield what a value may mean, the likeliest first. A lone item is also a list of one."""
     meanings = [value]
     if isinstance(value, str):
-        # Python's syntax goes first, for YAML reads 1e-3 and (4, 6) as text.
-        for parse in (yaml.safe_load, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, yaml.YAMLError):
-                parsed = plain(parse(value))
-                if not isinstance(parsed, str):
-                    meanings.insert(0, parsed)
+        with suppress(yaml.YAMLError):
+            meanings.insert(0, parse_value(value))
     elif isinstance(value, list):
         meanings.append([next(readings(item)) for item in value])
     yield from meanings
     yield from ([meaning] for meaning in meanings)
 
 
+def parse_value(text: str) -> Any:
+    """Read typed text as Python or as YAML. Text that is no number or structure stays as it is."""
+    if text.lstrip().startswith("!"):  # a cut's negation, and no YAML tag
+        return text
+    with suppress(ValueError, SyntaxError):
+        if isinstance(ast.literal_eval(text), tuple) and text.lstrip().startswith("("):
+            text = f"[{text.strip()[1:-1]}]"
+    parsed = read_yaml(text)
+    with suppress(ValueError, SyntaxError):
+        # Only Python knows None. A bare 2,500 is a tuple to Python, but may be one number.
+        if not isinstance(python := ast.literal_eval(text), tuple):
+            parsed = python
+    return text if isinstance(parsed, str) else plain(parsed)
+
+
 def read_parameter_file(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.safe_load(path.read_bytes()) or {}
+        values = read_yaml(path.expanduser().read_bytes()) or {}
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold lines of the form `name: value`")
     return values
