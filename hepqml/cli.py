@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from hepqml.errors import DeviceError, InputError
 
@@ -11,13 +12,15 @@ from hepqml.errors import DeviceError, InputError
 def run(arguments: argparse.Namespace) -> int:
     from hepqml.run import runner
 
-    jobs = runner.plan(arguments.notebooks, arguments.params, dict(arguments.parameter))
-    for job in jobs:
-        if job.unused:
-            print(f"{job.notebook.stem} does not take {', '.join(job.unused)}", file=sys.stderr)
+    given = {name: value for name, (value,) in arguments.parameter.items()}
+    jobs = runner.plan(arguments.notebooks, arguments.params, given, arguments.scan)
+    for name, unused in {job.notebook.stem: job.unused for job in jobs if job.unused}.items():
+        print(f"{name} does not take {', '.join(unused)}", file=sys.stderr)
     failures = runner.run(jobs, arguments.out, arguments.jobs)
     for failure in failures:
         print(f"hepqml: {failure}", file=sys.stderr)
+    if arguments.scan:
+        print(f"Table: {arguments.out.absolute() / 'scan.csv'}")
     print(f"Reports: {arguments.out.absolute() / 'index.html'}")
     return 1 if failures else 0
 
@@ -85,6 +88,28 @@ def score(arguments: argparse.Namespace) -> int:
     return 0
 
 
+class Once(argparse.Action):
+    """Refuses an option that is repeated, of which argparse would keep only the last."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        if self.dest in (seen := vars(namespace).setdefault("_seen", set())):
+            raise InputError(f"{option} is given twice")
+        seen.add(self.dest)
+        setattr(namespace, self.dest, values)
+
+
+class ByName(argparse.Action):
+    """Gathers `OPTION NAME VALUE ...` in a dictionary, and refuses a name that is repeated."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        (name, *rest), gathered = values, getattr(namespace, self.dest)
+        if name in gathered:
+            raise InputError(
+                f"{option} {name} is given twice. For several, write one list: '[a, b]'"
+            )
+        setattr(namespace, self.dest, gathered | {name: rest})
+
+
 def source_options(option: Callable[..., object]) -> None:
     option("source", nargs="+", metavar="SOURCE", help="a shipped sample, a path or a glob")
     option("--cut", help="an expression on columns, such as 'HT > 100'")
@@ -102,6 +127,7 @@ def parser() -> argparse.ArgumentParser:
     def command(action: Callable[[argparse.Namespace], int], summary: str) -> Callable[..., object]:
         sub = commands.add_parser(action.__name__, help=summary, description=summary)
         sub.set_defaults(action=action)
+        sub.register("action", None, Once)
         return sub.add_argument
 
     option = command(run, "run notebooks and write their reports")
@@ -111,10 +137,18 @@ def parser() -> argparse.ArgumentParser:
         "-p",
         dest="parameter",
         nargs=2,
-        action="append",
-        default=[],
+        action=ByName,
+        default={},
         metavar=("NAME", "VALUE"),
         help="set one parameter; a list is written '[a, b]'",
+    )
+    option(
+        "--scan",
+        nargs="+",
+        action=ByName,
+        default={},
+        metavar=("NAME", "VALUE"),
+        help="run once for each value; several scans run every combination",
     )
     option("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
     option("--jobs", type=int, default=1, metavar="N", help="notebooks to run at once")
@@ -153,8 +187,8 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parser().parse_args(argv)
     try:
+        arguments = parser().parse_args(argv)
         return int(arguments.action(arguments))
     except (InputError, DeviceError, OSError) as error:
         print(f"hepqml: {error}", file=sys.stderr)

@@ -43,7 +43,8 @@ def test_the_commands_and_their_parameters_exist(page):
     for arguments in (cli.parser().parse_args(c[1:]) for c in commands if c[:1] == ["hepqml"]):
         if arguments.action is cli.run and not "".join(arguments.notebooks).endswith(".ipynb"):
             params = arguments.params if arguments.params == "paper" else None
-            assert runner.plan(arguments.notebooks, params, dict(arguments.parameter))
+            given = {name: value for name, (value,) in arguments.parameter.items()}
+            assert runner.plan(arguments.notebooks, params, given, arguments.scan)
 
 
 @pages()
@@ -59,8 +60,7 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_every_parameter_and_public_name_is_in_the_manual():
-    text = (shipped.ROOT / "docs" / "notebooks.md").read_text()
-    names = {name for path in shipped.notebooks() for name in declared_parameters(path)}
-    assert not {name for name in names if f"`{name}`" not in text}
     manual = "".join(page.read_text() for page in PAGES)
+    names = {name for path in shipped.notebooks() for name in declared_parameters(path)}
+    assert not {name for name in names if f"`{name}`" not in manual}
     assert not [name for name in (*hepqml.__all__, *hepqml.metrics.__all__) if name not in manual]

@@ -72,6 +72,7 @@ def execute(
         bar_format="{desc}: {n}/{total} cells |{bar:20}| {elapsed}{postfix}",
     )
     progress = Progress(bar)
+    templates = notebook, executed  # papermill would fill in whatever stands in braces
     # Jupyter would leave this thread's event loop open.
     with bar, closing(ensure_event_loop()), TemporaryDirectory() as sockets:
         config = Config(OwnKernel={"threads": threads})
@@ -79,12 +80,12 @@ def execute(
             config.OwnKernel.update(transport="ipc", ip=f"{sockets}/kernel")
         try:
             papermill.execute_notebook(
-                notebook,
-                executed,
+                *(str(path).replace("{", "{{").replace("}", "}}") for path in templates),
                 parameters,
                 kernel_name="python3",
                 language="python",
                 progress_bar=False,
+                request_save_on_cell_execute=False,
                 stderr_file=progress,
                 config=config,
                 kernel_manager_class=OwnKernel,

@@ -1,8 +1,11 @@
 """An executed notebook as one HTML file that needs no network and no scripts."""
 
 import base64
+import json
+import re
 import sys
-from collections.abc import Iterator
+from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +20,14 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from hepqml._support.files import replacing
-from hepqml.run.parameters import read_notebook
+from hepqml.errors import InputError
+from hepqml.run.parameters import read_notebook, strings
 from hepqml.run.provenance import read_provenance
 
 TEMPLATES = Environment(
     loader=PackageLoader("hepqml.run"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
+LONGEST_WORD = 22
 CODE_STYLE = HtmlFormatter(style="friendly", nobackground=True)
 
 
@@ -38,14 +43,38 @@ MARKDOWN = (
 )
 
 
+def narrowest(table: str) -> int:
+    """Return the width in letters to which an HTML table can be squeezed, so that it fits paper."""
+    rows = [re.findall(r"<t[hd]\b.*?>(.*?)</t[hd]>", row, re.S) for row in table.split("<tr")]
+    columns = (Markup(" ".join(cells)).striptags() for cells in zip_longest(*rows, fillvalue=""))
+    return sum(2 + min(LONGEST_WORD, max(map(len, c.split()), default=0)) for c in columns)
+
+
+def breakable(table: str) -> Markup:
+    """Return the HTML with places to break inside very long words, such as file names."""
+    letter = r"(?:&\w+;|&#\w+;|[^\s&])"
+    word = re.compile(rf"{letter}{{{LONGEST_WORD}}}(?={letter})")
+    cell = r"(<t[hd]\b[^>]*>(?:<code>)?)([^<]+)"
+    return Markup(re.sub(cell, lambda m: m[1] + word.sub(r"\g<0><wbr>", m[2]), table))
+
+
+TEMPLATES.filters.update(narrowest=narrowest, breakable=breakable)
+
+
 class Page:
     """The parts of one folder's report."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.provenance = read_provenance(folder)
-        cells = read_notebook(folder / f"{self.provenance['notebook']}.ipynb").cells
-        self.cells = shown_cells(cells)
+        self.cells: list[Any] = []
+        self.summary: dict[str, Any] = {}
+        # The index still lists a report whose other files were deleted or damaged.
+        with suppress(OSError, InputError):
+            notebook = read_notebook(folder / f"{self.provenance['notebook']}.ipynb")
+            self.cells = shown_cells(notebook.cells)
+        with suppress(OSError, ValueError):
+            self.summary = json.loads((folder / "summary.json").read_bytes())
         given = (Path(text).parent for text in strings(self.provenance["parameters"]))
         places = {folder.absolute(), Path.cwd(), Path.home(), Path(sys.prefix)}
         places |= {
@@ -66,17 +95,20 @@ class Page:
         return Markup(highlight(self.private(source), PythonLexer(), CODE_STYLE))
 
     def output(self, output: Any) -> Markup:
-        data = output.get("data", {})
-        if "image/png" in data:
-            image = Markup('<figure><img alt="{}" src="data:image/png;base64,{}"></figure>')
-            return image.format(data.get("text/plain", "").strip("<>"), data["image/png"].strip())
-        if "image/svg+xml" in data:
-            encoded = base64.b64encode(data["image/svg+xml"].encode()).decode()
-            return Markup('<figure><img src="data:image/svg+xml;base64,{}"></figure>').format(
-                encoded
-            )
-        if "text/html" in data:
-            return Markup(f'<div class="table">{self.private(data["text/html"])}</div>')
+        data, metadata = output.get("data", {}), output.get("metadata", {})
+        ours, parts = metadata.get("hepqml", {}), TEMPLATES.get_template("parts.html").module
+        if not ours.get("in_report", True):
+            return Markup()
+        label, caption = ours.get("label"), self.private(ours.get("caption", ""))
+        if svg := data.get("image/svg+xml"):
+            source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+            return Markup(parts.image(source, None, label, caption))  # type: ignore[attr-defined]
+        if png := data.get("image/png"):
+            source = f"data:image/png;base64,{png.strip()}"
+            width = metadata.get("image/png", {}).get("width")
+            return Markup(parts.image(source, width, label, caption))  # type: ignore[attr-defined]
+        if table := self.private(data.get("text/html", "")):
+            return Markup(parts.table(Markup(table), label, caption))  # type: ignore[attr-defined]
         if prose := data.get("text/markdown") or data.get("text/latex"):
             return self.markdown(prose)
         # Warnings, progress and tracebacks stay in the executed notebook.
@@ -100,7 +132,12 @@ class Page:
     @property
     def conclusion(self) -> Markup:
         tagged = (cell for cell in self.cells if "conclusion" in cell.metadata.get("tags", ()))
-        return Markup().join(self.output(o) for cell in tagged for o in cell.get("outputs", ()))
+        shown = Markup().join(self.output(o) for cell in tagged for o in cell.get("outputs", ()))
+        return shown or self.markdown(self.summary.get("conclusion", ""))
+
+    @property
+    def failure(self) -> str:
+        return self.private(self.provenance.get("failure") or "")
 
 
 def shown_cells(cells: list[Any]) -> list[Any]:
@@ -115,14 +152,6 @@ def shown_cells(cells: list[Any]) -> list[Any]:
     return [cell for number, cell in enumerate(cells) if number not in hidden]
 
 
-def strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings(item)
-
-
 def write_page(template: str, path: Path, **content: Any) -> None:
     html = TEMPLATES.get_template(template).render(
         code_style=Markup(CODE_STYLE.get_style_defs(".highlight")), **content
@@ -132,11 +161,8 @@ def write_page(template: str, path: Path, **content: Any) -> None:
 
 
 def write_report(folder: Path) -> None:
-    write_page("report.html", folder / "report.html", page=Page(folder))
-
-
-def write_index(out: Path) -> None:
-    """List every report in `out`, those of earlier runs too."""
-    folders = (path.parent for path in sorted(out.glob("[!.]*/report.html")))
-    pages = [Page(folder) for folder in folders if "notebook" in read_provenance(folder)]
-    write_page("index.html", out / "index.html", pages=pages)
+    page = Page(folder)
+    write_page("report.html", folder / "report.html", page=page)
+    if not page.summary and not page.failure:  # a notebook that calls no `conclude`
+        summary = json.dumps({"conclusion": page.conclusion.striptags()})
+        (folder / "summary.json").write_text(summary + "\n", encoding="utf-8")

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from hepqml._support.files import replacing
 from hepqml.errors import InputError
 
 PACKAGE = Path(__file__).parents[1]
@@ -37,11 +38,11 @@ def paper_parameters(notebook: Path) -> Path:
 def copy_to(folder: Path) -> list[Path]:
     """Copy the notebooks and parameter files, and return those left alone because they exist."""
     kept = []
-    for source in [*notebooks(), *sorted((ROOT / "params").rglob("*.yaml"))]:
+    for source in [*notebooks(), *sorted((ROOT / "params").glob("*/*.*"))]:
         target = folder / source.relative_to(ROOT)
         if target.exists():
             kept.append(target)
         else:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, target)
+            with replacing(target) as scratch:  # half a copy would be kept as the user's own
+                shutil.copyfile(source, scratch)
     return kept
