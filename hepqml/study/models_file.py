@@ -1,0 +1,106 @@
+"""The user's own models and kernel, from the Python file that `models_file` names."""
+
+import sys
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hepqml._support.validation import listed
+from hepqml.errors import InputError
+from hepqml.models.fitting import needs_labels, seeded
+from hepqml.run.results import Results, verbatim
+from hepqml.study.claims import in_words
+from hepqml.study.comparison import CHANCE
+
+_helpers: set[str] = set()  # modules that were imported from beside a models file
+
+
+class OwnModels(NamedTuple):
+    """What a models file defines. `kernel` is None if it defines none."""
+
+    models: dict[str, Any]
+    kernel: Any = None
+    path: Path | None = None
+
+    def added_to(self, models: Mapping[str, Any], reserved: Collection[str] = ()) -> dict[str, Any]:
+        """Return the notebook's `models` and then the file's, which may use no `reserved` name."""
+        if taken := self.models.keys() & {*models, *reserved, CHANCE}:
+            raise InputError(f"models_file: the name {listed(taken)} is taken; choose another")
+        return {**models, **self.models}
+
+    def report(self, results: Results) -> None:
+        """Say in `results` what the file has changed, and record its checksum."""
+        if self.path:
+            results.data([self.path])
+            parts = [f"the model **{verbatim(name)}**" for name in self.models]
+            parts += ["the quantum kernel"] * (self.kernel is not None)
+            results.text(f"This run takes {in_words(parts)} from {verbatim(self.path.name)}.")
+
+
+def load_models(
+    models_file: str | Path | None, models: str | None = "any", kernel: bool = True
+) -> OwnModels:
+    """Run a Python file that defines `models`, `kernel` or both, and check what it defines.
+
+    The file may import modules that lie beside it. They are read afresh at every call.
+
+    Parameters
+    ----------
+    models_file : path, or None
+        With None, the result is empty.
+    models : {"classifiers", "detectors", "any"} or None
+        The kind of model that the study can use. With None it refuses `models`.
+    kernel : bool
+        Whether the study can use a kernel. A Qiskit circuit becomes a `CircuitKernel`.
+    """
+    if models_file is None:
+        return OwnModels({})
+    path = Path(models_file).expanduser().resolve()
+    names = _execute(path)
+    own = OwnModels(names.get("models", {}), names.get("kernel"), path)
+    usable = in_words(["`models`"] * bool(models) + ["`kernel`"] * kernel)
+    if not isinstance(own.models, dict) or not all(isinstance(name, str) for name in own.models):
+        raise InputError(f'{path.name}: `models` must be a dictionary, such as {{"SVC": SVC()}}')
+    if not own.models and own.kernel is None:
+        raise InputError(f"{path.name} defines no models and no kernel; this study takes {usable}")
+    if (own.models and not models) or (own.kernel is not None and not kernel):
+        refused = "models" if own.models and not models else "kernel"
+        raise InputError(f"{path.name} defines `{refused}`, but this study can use only {usable}")
+    for name, model in own.models.items():
+        kind = "classifiers" if needs_labels(seeded(model, None)) else "detectors"
+        if models not in (kind, "any"):
+            raise InputError(f"{path.name}: {name} is a {kind[:-1]}, but this study takes {models}")
+    if hasattr(own.kernel, "num_qubits") and not callable(own.kernel):
+        from hepqml.quantum.circuit_kernel import CircuitKernel
+
+        return own._replace(kernel=CircuitKernel(own.kernel))
+    if own.kernel is not None and (isinstance(own.kernel, type) or not callable(own.kernel)):
+        raise InputError(f"{path.name}: `kernel` must be a kernel, a circuit or a function of (X, Y)")
+    return own
+
+
+def _execute(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"models_file: there is no file {path}")
+    for name in _helpers:
+        sys.modules.pop(name, None)
+    if str(path.parent) not in sys.path:  # it stays, since a model may import a helper in `fit`
+        sys.path.append(str(path.parent))
+    # No module has this name, so the file's classes are sent to a cluster with their code.
+    names, before = {"__name__": "models_file", "__file__": str(path)}, set(sys.modules)
+    # Compiled files are checked by the second, and so can hide an edit.
+    writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), names)
+    except Exception as error:
+        raise InputError(f"{path.name} failed with {type(error).__name__}: {error}") from error
+    finally:
+        sys.dont_write_bytecode = writes
+        beside = {entry.stem for entry in path.parent.iterdir()} - {"hepqml"}
+        _helpers.update(n for n in sys.modules.keys() - before if n.split(".")[0] in beside)
+    return names
+
+
+def has_parameter(estimator: Any, name: str) -> bool:
+    """Tell whether an `estimator` or a kernel has a parameter of this `name`, which can be tuned."""
+    return hasattr(estimator, "get_params") and name in estimator.get_params()

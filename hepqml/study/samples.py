@@ -1,0 +1,258 @@
+"""The background and the signals that a study is given."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from hepqml._support.validation import event_weights, listed, require_columns
+from hepqml.data.events import Events, Origin
+from hepqml.data.load import load_events
+from hepqml.data.table import spelling
+from hepqml.errors import InputError
+from hepqml.metrics import effective_events
+from hepqml.run.results import Results, verbatim
+
+BACKGROUND, SCRAMBLED = "background", "scrambled"
+READ_OPTIONS = ("label", "weight", "key", "layout", "define", "missing")
+
+
+class Samples(dict[str, Events]):
+    """A dictionary of events by sample name: "background" first, and then each signal."""
+
+    @property
+    def background(self) -> Events:
+        """The background events."""
+        return self[BACKGROUND]
+
+    @property
+    def signals(self) -> dict[str, Events]:
+        """Every sample except the background."""
+        return {name: events for name, events in self.items() if name != BACKGROUND}
+
+    @property
+    def origins(self) -> list[Origin]:
+        """The files and shipped samples that the events were read from."""
+        return [origin for events in self.values() for origin in events.origins]
+
+    @property
+    def paths(self) -> list[Path]:
+        """The paths of those files."""
+        return [origin.path for origin in self.origins if origin.path]
+
+    def overview(self) -> pd.DataFrame:
+        """Return a table with the size and the source of each sample."""
+        return pd.DataFrame(
+            {
+                "sample": name,
+                "source": listed((origin.name for origin in events.origins), 3),
+                "events": len(events),
+                "effective events": round(effective_events(weights_of(events))),
+                "removed by selection": sum(origin.removed for origin in events.origins),
+                "missing values": int(events.features.isna().to_numpy().sum()),
+            }
+            for name, events in self.items()
+        )
+
+    def notes(self) -> str:
+        """Return Markdown that says which events are simulated, and how each file was read."""
+        simulated = dict.fromkeys(verbatim(o.name) for o in self.origins if o.record)
+        lines = [f"These samples are simulated: {', '.join(simulated)}."] if simulated else []
+        lines += [f"**{verbatim(o.name)}**: {verbatim(n)}" for o in self.origins for n in o.notes]
+        return "\n\n".join(dict.fromkeys(lines))
+
+    def report(self, results: Results, name: str = "samples") -> None:
+        """Show the overview and the notes in a report, and record the files' checksums.
+
+        Parameters
+        ----------
+        results : Results
+            The report.
+        name : str
+            The name of the table's file.
+        """
+        results.data(self.paths)
+        caption = (
+            "The samples. Where events have unequal weights, a sample has the statistical power "
+            "of a smaller number of unweighted events, which is given as its effective events."
+        )
+        results.table(name, self.overview(), caption=caption)
+        results.text(self.notes())
+
+    def filled(self, training: np.ndarray) -> Self:
+        """Return the samples with each missing value replaced by the median of its column.
+
+        Parameters
+        ----------
+        training : array of int
+            The positions of the background events from which the medians are taken.
+        """
+        medians = self.background.features.iloc[training].quantile(0.5, interpolation="lower")
+        if medians.isna().any():
+            empty = listed(medians.index[medians.isna()])
+            raise InputError(
+                f"column {empty} is NaN in every training event; leave it out of `columns`"
+            )
+        return type(self)(
+            {name: replace(e, features=e.features.fillna(medians)) for name, e in self.items()}
+        )
+
+
+def load_samples(
+    background: Any,
+    signals: Sequence[Any] = (),
+    read_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Samples:
+    """Read a background and its signals, and check that they have the same features.
+
+    A feature that gives the label away is an error, unless `columns` names it.
+
+    Parameters
+    ----------
+    background : source
+        Anything that `hepqml.load_events` reads. If it has labels, label 0 is taken.
+    signals : list of sources
+        One source for each signal. If it has labels, label 1 is taken.
+    read_options : dict, optional
+        `label`, `weight`, `key`, `layout`, `define` and `missing`, as a notebook receives them.
+    **options
+        Further options of `hepqml.load_events`, such as `columns`, `cut` and `max_events`.
+
+    Examples
+    --------
+    >>> list(load_samples("sm", ["higgs"], max_events=500))
+    ['background', 'higgs']
+    """
+    if unknown := (read_options or {}).keys() - READ_OPTIONS:
+        raise InputError(f"read_options takes {listed(READ_OPTIONS)}, not {listed(unknown)}")
+    if not isinstance(signals, list | tuple):
+        raise InputError("signals must be a list, with one source for each signal")
+    options |= read_options or {}
+    samples = Samples({BACKGROUND: _load_class(background, 0, options)})
+    columns = list(samples.background.features)
+    if samples.background.features.nunique().max() < 2:
+        raise InputError("no feature of the background varies from event to event")
+    for source in signals:
+        events = _load_class(source, 1, options)
+        name = sample_name(events, {SCRAMBLED, *samples})
+        features = events.features.rename(columns=lambda c: spelling(c, columns) or c)
+        features = require_columns(features, columns, f"signal {name}", "the background")
+        named = {spelling(column, columns) for column in options.get("columns") or ()}
+        _refuse_labels(samples.background.features.drop(columns=named & {*columns}), features, name)
+        samples[name] = replace(events, features=features)
+    return samples
+
+
+def _load_class(source: Any, label: int, options: Mapping[str, Any]) -> Events:
+    events = load_events(source, **options)
+    names = listed(origin.name for origin in events.origins)
+    # A simulated sample is one process, which can play either part.
+    one_process = len(events.origins) == 1 and events.origins[0].record
+    if events.labels is not None and not one_process:
+        if len(events) and label not in events.labels:
+            raise InputError(
+                f"{names} is given as {('background', 'signal')[label]}, but every event read "
+                f"has the label {1 - label}. If that is meant, write {{path: ..., label: {label}}}"
+            )
+        events = events.take(events.labels == label)
+    if not weights_of(events).sum() > 0:
+        raise InputError(f"{names} gives no events, or weights whose sum is not positive")
+    return events
+
+
+def _refuse_labels(background: pd.DataFrame, signal: pd.DataFrame, name: str) -> None:
+    """Stop if a column is constant in the background, and marks the events of this signal."""
+    for column in background.columns[background.min() == background.max()]:
+        constant, values = background[column].min(), signal[column].dropna()
+        differs = values != constant
+        if differs.any() and (differs.all() or values.nunique() <= 2):
+            raise InputError(
+                f"column {column} is always {constant:g} in the background, but not in the signal "
+                f"{name}, so it looks like a label. Give `columns` without it, or name it in "
+                "`columns` if it really is a measured feature"
+            )
+
+
+def sample_name(events: Events, taken: Collection[str]) -> str:
+    """Name a sample after its source.
+
+    Parameters
+    ----------
+    events : Events
+        The sample.
+    taken : collection of str
+        Names that are in use. A number is added to avoid them.
+    """
+    stem = Path(events.origins[0].name).stem
+    if len(events.origins) > 1:
+        stem += f" and {len(events.origins) - 1} more"
+    numbered = (f"{stem} ({n})" for n in range(2, len(taken) + 3))
+    return stem if stem not in taken else next(name for name in numbered if name not in taken)
+
+
+def weights_of(events: Events) -> np.ndarray:
+    return event_weights(events.weights, len(events))
+
+
+def concatenate(parts: Sequence[Events]) -> Events:
+    """Join labelled parts of one sample, whose `generator_event` numbers therefore agree."""
+    return Events(
+        pd.concat([events.features for events in parts], ignore_index=True),
+        np.concatenate([np.asarray(events.labels) for events in parts]),
+        np.concatenate([weights_of(events) for events in parts]),
+        pd.concat([events.meta for events in parts], ignore_index=True),
+    )
+
+
+def labelled(
+    background: Events, signals: Events | Mapping[str, Events], equal: bool = False
+) -> Events:
+    """Join a background, with label 0, and signals, with label 1.
+
+    Parameters
+    ----------
+    background : Events
+        These events come first.
+    signals : Events, or dict of Events by name
+        Each event's sample is named in `meta["target"]`.
+    equal : bool
+        Whether to scale the weights of each signal to a sum of 1, so that all count the same.
+    """
+    named = [*({"signal": signals} if isinstance(signals, Events) else signals).items()]
+    parts = []
+    for number, (name, events) in enumerate([(BACKGROUND, background), *named]):
+        weights, label = weights_of(events), min(number, 1)
+        groups = events.groups * (len(named) + 1) + number  # no two samples share a group
+        meta = events.meta.reindex(range(len(events))).assign(generator_event=groups, target=name)
+        weights = weights / weights.sum() if equal and label else weights
+        parts.append(Events(events.features, np.full(len(events), label), weights, meta))
+    return concatenate(parts)
+
+
+def feature_counts(
+    n_features: Sequence[int] | None, samples: Samples, default: Sequence[int] = ()
+) -> list[int]:
+    """Return the numbers of features to scan, in rising order.
+
+    Parameters
+    ----------
+    n_features : list of int, or None
+        The numbers that were asked for. None may exceed the number of columns.
+    samples : Samples
+        The events.
+    default : list of int
+        Used if `n_features` is None, and lowered where the events have fewer columns.
+    """
+    n_columns = samples.background.features.shape[1]
+    if n_features is None:
+        n_features = [min(count, n_columns) for count in default]
+    if not n_features or min(n_features) < 1 or max(n_features) > n_columns:
+        raise InputError(
+            f"n_features={list(n_features)} must hold numbers of components from 1 to the "
+            f"{n_columns} columns that the events have"
+        )
+    return sorted(set(n_features))
