@@ -1,6 +1,6 @@
 """Summaries of a table of runs, and paired comparisons between its models."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -88,7 +88,7 @@ def difference(events: Events, first: ArrayLike, second: ArrayLike) -> Differenc
 
 
 def compare(
-    runs: pd.DataFrame, pairs: str | Iterable[tuple[str, str]], by: Columns = ()
+    runs: pd.DataFrame, pairs: str | Sequence[tuple[str, str]], by: Columns = ()
 ) -> pd.DataFrame:
     """Return paired differences in AUC between models, with 95% intervals, for each target.
 
@@ -109,15 +109,15 @@ def compare(
         The columns of `by`, then `target`, `first`, `second`, `difference`, `low` and `high`.
         A positive difference means that the first model is ahead.
     """
-    if isinstance(pairs, str):
-        pairs = [(pairs, other) for other in runs.model.unique() if other != pairs]
-    pairs, keys, rows = list(pairs), [*_names(by), "target"], []
+    keys, rows = [*_names(by), "target"], []
     for key, group in _groups(runs, keys):
         events = shared_events(group)
-        scores = {name: scores_of(each) for name, each in group.groupby("model")}
-        for pair in pairs:
+        scores = {name: scores_of(each) for name, each in group.groupby("model", sort=False)}
+        for pair in [(pairs, n) for n in scores if n != pairs] if isinstance(pairs, str) else pairs:
             if unknown := set(pair) - {*scores, CHANCE}:
-                raise InputError(f"there are no runs of {listed(unknown)}, only of {listed(scores)}")
+                raise InputError(
+                    f"there are no runs of {listed(unknown)}, only of {listed(scores)}"
+                )
             # A baseline that takes no part in a scan stands against each of its points.
             first, second = np.broadcast_arrays(*(scores.get(name, 0.0) for name in pair))
             rows.append((*key.values(), *pair, *difference(events, first, second)))
@@ -132,7 +132,9 @@ def leaders(runs: pd.DataFrame) -> list[str]:
     runs : DataFrame
         Runs on one set of test events.
     """
-    top, *others = runs.groupby("model").auc.mean().sort_values(ascending=False, kind="stable").index
+    top, *others = (
+        runs.groupby("model").auc.mean().sort_values(ascending=False, kind="stable").index
+    )
     gains = compare(runs, [(top, other) for other in others])
     return [top, *gains.second[gains.low <= 0]]
 

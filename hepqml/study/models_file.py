@@ -75,7 +75,9 @@ def load_models(
 
         return own._replace(kernel=CircuitKernel(own.kernel))
     if own.kernel is not None and (isinstance(own.kernel, type) or not callable(own.kernel)):
-        raise InputError(f"{path.name}: `kernel` must be a kernel, a circuit or a function of (X, Y)")
+        raise InputError(
+            f"{path.name}: `kernel` must be a kernel, a circuit or a function of (X, Y)"
+        )
     return own
 
 
@@ -102,5 +104,5 @@ def _execute(path: Path) -> dict[str, Any]:
 
 
 def has_parameter(estimator: Any, name: str) -> bool:
-    """Tell whether an `estimator` or a kernel has a parameter of this `name`, which can be tuned."""
+    """Tell whether an `estimator` or a kernel has a parameter of this `name`."""
     return hasattr(estimator, "get_params") and name in estimator.get_params()

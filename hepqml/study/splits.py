@@ -13,8 +13,9 @@ from hepqml.errors import InputError
 from hepqml.models.scrambling_detector import against_scrambled, training_set
 from hepqml.run.results import Results
 from hepqml.scrambling import Rules, Strength
-from hepqml.splitting import balanced, split, unrelated
-from hepqml.study.samples import BACKGROUND, SCRAMBLED, Samples, concatenate, labelled
+from hepqml.splitting import split, unrelated
+from hepqml.study.samples import BACKGROUND, SCRAMBLED, Samples, concatenate, labelled, weights_of
+from hepqml.weights import training_weights
 
 MIN_PER_CLASS = 10
 
@@ -68,11 +69,11 @@ class Splits:
         return derived_seed(*self.seed, number)
 
     def training(self, number: int) -> Events:
-        """Return what a classifier is fitted on: the set of this `number`, with balanced classes."""
+        """Return what a classifier is fitted on: the labelled training set of this `number`."""
         events = self.training_sets[number]
         if self.scrambling:
             return training_set(events, *self.scrambling, self.training_seed(number))
-        return events if events.labels is None else balanced(events)
+        return events
 
     def background(self, number: int) -> Events:
         """Return what a detector is fitted on: the unscrambled background of the set `number`."""
@@ -82,10 +83,12 @@ class Splits:
         return replace(events, labels=None)
 
     def pool(self, n_events: int | None = None) -> Events:
-        """Return `n_events` labelled training events, or all, taken equally from every set."""
+        """Return `n_events` labelled training events, or all, from every set, classes balanced."""
         whole = concatenate(self.training_sets)
         pairs = np.arange(len(whole)).reshape(len(self), -1, 2).swapaxes(0, 1)
-        return balanced(whole.take(pairs.ravel()[:n_events]))
+        events = whole.take(pairs.ravel()[:n_events])
+        weights = training_weights(events.features.to_numpy(), weights_of(events), events.labels)
+        return replace(events, weights=weights).take(weights > 0)
 
     def first(self, n_events: int) -> Self:
         """Return these splits with only `n_events` in each training set, both classes together."""
