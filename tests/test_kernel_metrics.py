@@ -68,6 +68,19 @@ def test_duplicated_events_leave_the_unregularised_g_as_it_was():
     assert geometry.training_error(penalty) == pytest.approx(0.0045, rel=1e-4)
 
 
+def test_the_unit_of_a_kernel_changes_nothing():
+    K1, K2, y = kernels(40)
+    assert geometric_difference(9 * K1, K2 / 4) == pytest.approx(geometric_difference(K1, K2))
+    assert metrics.model_complexity(9 * K1, y) == pytest.approx(metrics.model_complexity(K1, y))
+    assert metrics.effective_dimension(9 * np.eye(5)) == pytest.approx(5)
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "c"], [0, 1, np.inf], [1, 1, 1], [0, 1, None]])
+def test_labels_are_two_classes_or_numbers(labels):
+    with pytest.raises(InputError, match="the labels must"):
+        metrics.target_alignment(np.eye(3), labels)
+
+
 def test_no_lambda_helps_a_classical_kernel_of_too_low_a_rank():
     K1, _, y = kernels(50)
     assert np.isnan(Geometry(K1, np.outer(y, y)).regularization_for(0.0045))
@@ -90,6 +103,9 @@ def test_the_saturating_targets_have_a_gap_in_complexity_of_g_squared():
         (np.tri(3), np.eye(3), 1, "symmetric"),
         (np.eye(2), [[1, 2], [2, 1]], 1, "has eigenvalue -1"),
         (np.eye(2), [[1, np.nan], [0, 1]], 1, "NaN"),
+        ([[1, 2], [2, 1]], np.eye(2), 1, "K_quantum must be positive"),
+        ([[1, 1j], [-1j, 1]], np.eye(2), 1, "must be real"),
+        (np.eye(2), np.eye(2), "small", "regularization"),
         (np.eye(2), np.eye(2), -1, "regularization"),
     ],
 )

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import ndtr
 from sklearn import metrics as sklearn_metrics
 
+from benchmarks.intervals import coverage
 from hepqml import InputError
 from hepqml.metrics import paired_auc_difference, roc_auc, roc_curve
 
@@ -51,6 +51,13 @@ def test_negative_weights_never_take_the_auc_out_of_range(weights, auc):
         ([1, 1], [0, 1], None, "two classes"),
         ([0, 1, 2], [0, 1, 2], None, "two classes"),
         ([0, 1], [0, np.nan], None, "1 scores are NaN"),
+        ([0, np.nan], [0, 1], None, "no NaN"),
+        (["b", None], [0, 1], None, "none missing"),
+        (np.ma.array([0, 1, 1], mask=[0, 0, 1]), [0, 1, 2], None, "no NaN"),
+        ([0, 1], np.ma.array([0, 1], mask=[0, 1]), None, "1 scores are NaN"),
+        ([0, 1], [0, 1j], None, "real numbers"),
+        ([0, 1], ["10", "9"], None, "real numbers"),
+        ([0, 1], [[0, 1]], None, "expected 2 scores"),
         ([0, 1], [0, 1, 2], None, "expected 2 scores"),
         ([0, 1], [0, 1], [1, 0], "weights of class 1 sum to 0"),
         ([0, 1], [0, 1], [1, np.nan], "1 weights are NaN"),
@@ -61,17 +68,25 @@ def test_bad_input_names_its_cause(labels, scores, weights, cause):
         roc_auc(labels, scores, weights)
 
 
-@pytest.mark.parametrize(("copies", "training_noise"), [(1, 0.0), (1, 0.15), (4, 0.0)])
-def test_the_interval_covers_the_true_difference_19_times_in_20(copies, training_noise):
-    """Gaussian scores a distance d apart have AUC Phi(d / sqrt 2)."""
-    rng, groups = np.random.default_rng(0), np.repeat(np.arange(200), copies)
-    truth = ndtr(1.2 / np.sqrt(2 + training_noise**2)) - ndtr(0.8 / np.sqrt(2 + training_noise**2))
-    labels, covered = groups % 2, 0
-    for _ in range(400):
-        first, second = (
-            labels * rng.normal(d, training_noise, (5, 1)) + rng.standard_normal(200)[groups]
-            for d in (1.2, 0.8)
-        )
-        _, low, high = paired_auc_difference(labels, first, second, groups=groups)
-        covered += low < truth < high
-    assert 0.92 < covered / 400 < 0.98
+@pytest.mark.parametrize(
+    ("scores", "options", "cause"),
+    [
+        (np.ones((0, 4)), {}, "do not pair"),
+        ([[0, 1, 2, 3], [0, 1]], {}, "real numbers"),
+        ([0, 1, 2, 3], {"confidence": 95}, "confidence must be"),
+        ([0, 1, 2, 3], {"groups": [0, 1]}, "expected 4 groups"),
+        ([0, 1, 2, 3], {"groups": [0, 0, 1, 2]}, "two independent events"),
+        ([0, 1, 2, 3], {"weights": [1, 1, 1, 1000]}, "two independent events"),
+    ],
+)
+def test_a_difference_refuses_what_gives_no_interval(scores, options, cause):
+    with pytest.raises(InputError, match=cause):
+        paired_auc_difference([0, 0, 1, 1], scores, scores, **options)
+
+
+@pytest.mark.parametrize(
+    ("n_sets", "scatter", "copies", "most"),
+    [(1, 0, 4, 0.97), (2, 0.5, 1, 0.98), (2, 0.25, 1, 0.995), (5, 0.15, 1, 0.99)],
+)
+def test_the_interval_covers_the_true_difference(n_sets, scatter, copies, most):
+    assert 0.935 < coverage(n_sets, scatter, copies=copies, experiments=600) < most
