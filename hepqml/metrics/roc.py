@@ -132,7 +132,7 @@ def mean_interval(
     """Return the interval for the mean of one difference per training set, on shared test events.
 
     Each of the two variances gets Student's factor for its own degrees of freedom (Banerjee,
-    Ann. Math. Statist. 32, 1219), which covers whatever their ratio is. Welch's single factor
+    Sankhya A 23, 359), which covers whatever their ratio is. Welch's single factor
     does not: a few training sets can agree by chance, and are then trusted too much.
     """
     require_between(0, 1, confidence=confidence)
