@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import uproot
 
-from hepqml.data import delphes, images
+from hepqml.data import delphes, dijets, images
 from hepqml.data.sample_file import write_sample
 from hepqml.simulate.generators import Generators
 from hepqml.simulate.recipes import MIN_FAT_JET_PT, Family, Process
@@ -21,8 +21,11 @@ def make_batch(
     """Take about `size` events through the chain, and store those that are selected."""
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        batch = generators.pythia(process, seed, size, folder)
-        if family == "jet":
+        generate = generators.particle_flow if family == "dijet" else generators.pythia
+        batch = generate(process, seed, size, folder)
+        if family == "dijet":
+            selected = jet_pairs(batch)
+        elif family == "jet":
             selected = fat_jets(batch)
         else:
             with uproot.open(generators.delphes(family, batch, seed, folder)) as file:
@@ -50,3 +53,11 @@ def fat_jets(batch: dict[str, np.ndarray]) -> pd.DataFrame:
         image=list(pixels.reshape(len(jets), -1).astype(np.float16))
     )
     return table[jets.pt > MIN_FAT_JET_PT]
+
+
+def jet_pairs(batch: dict[str, np.ndarray]) -> pd.DataFrame:
+    """The dijet features, rounded far below the detector's resolution to keep the files small."""
+    particles = ak.zip(dict(zip(("pt", "eta", "phi"), batch["particles"].T, strict=True)))
+    passed, features = dijets.event_features(ak.unflatten(particles, batch["counts"]))
+    table = pd.DataFrame(features, index=passed)
+    return table.astype(np.float16).assign(mjj=table.mjj.round(1)).astype(np.float32)

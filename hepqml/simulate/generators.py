@@ -1,5 +1,6 @@
 """Finding and running Pythia and Delphes, which live in a conda environment of their own."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -15,11 +16,16 @@ import platformdirs
 import pyhepmc
 
 from hepqml._support.files import replacing
+from hepqml.data.dijets import MIN_LEADING_PT
 from hepqml.errors import InputError
 from hepqml.simulate.recipes import BEAMS, Family, Process
 
 INSTALL = "micromamba create -y -p ./.generators -c conda-forge delphes=3.5.1 pythia8=8.312"
-STOCK_CARDS = {"single_lepton": "delphes_card_CMS_PileUp.tcl", "dilepton": "delphes_card_CMS.tcl"}
+STOCK_CARDS = {
+    "single_lepton": "delphes_card_CMS_PileUp.tcl",
+    "dilepton": "delphes_card_CMS.tcl",
+    "dijet": "delphes_card_CMS.tcl",
+}
 PILEUP_EVENTS = 10_000
 MAX_TRIES = 100_000  # Pythia events per batch, after which a process counts as unselectable
 
@@ -56,7 +62,7 @@ class Generators:
             for path in records.glob(f"{name}-[0-9]*.json")
         }
 
-    def run(self, program: str, *arguments: str | Path, folder: Path) -> None:
+    def run(self, program: str | Path, *arguments: str | Path, folder: Path) -> None:
         # The caller's Python settings would point the generators' Python at foreign packages.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTHON")}
         environment["PYTHIA8DATA"] = str(self.prefix / "share/Pythia8/xmldoc")
@@ -95,13 +101,55 @@ class Generators:
     ) -> Path:
         """Pass a batch through the detector, and return the ROOT file."""
         write_hepmc(batch, folder / "events.hepmc")
-        stock = (self.prefix / "cards" / STOCK_CARDS[family]).read_text(encoding="utf-8")
-        card = f"{stock}\n{card_changes(family)}\nset RandomSeed {seed}\n"
-        (folder / "card.tcl").write_text(card, encoding="utf-8")
+        self.write_card(family, seed, folder)
         if family == "single_lepton":
             (folder / "MinBias.pileup").symlink_to(self.pileup())
         self.run("DelphesHepMC3", "card.tcl", "events.root", "events.hepmc", folder=folder)
         return folder / "events.root"
+
+    def write_card(self, family: Family, seed: int, folder: Path) -> None:
+        stock = (self.prefix / "cards" / STOCK_CARDS[family]).read_text(encoding="utf-8")
+        card = f"{stock}\n{card_changes(family)}\nset RandomSeed {seed}\n"
+        (folder / "card.tcl").write_text(card, encoding="utf-8")
+
+    def particle_flow(
+        self, process: Process, seed: int, events: int, folder: Path
+    ) -> dict[str, np.ndarray]:
+        """The particle-flow candidates (pT, eta, phi) of `events` events with a hard jet."""
+        settings = ("Print:quiet = on", *BEAMS, *process.settings, *seed_settings(seed))
+        (folder / "job.cmnd").write_text("\n".join(settings), encoding="utf-8")
+        self.write_card("dijet", seed, folder)
+        numbers = (events, MAX_TRIES, *(process.filters.parton_jet or (0, 0)), MIN_LEADING_PT)
+        self.run(self.compiled(), "job.cmnd", "card.tcl", *map(str, numbers), folder=folder)
+        number, pt_hat, counts = np.fromfile(folder / "events.bin").reshape(-1, 3).T
+        if not len(number):
+            raise InputError(f"none of {MAX_TRIES:,} events can pass the selection")
+        tried, cross_section = np.fromfile(folder / "totals.bin")
+        return {
+            "particles": np.fromfile(folder / "particles.bin").reshape(-1, 3),
+            "counts": counts.astype(int),
+            "number": number.astype(int),
+            "pt_hat": pt_hat,
+            "tried": tried,
+            "cross_section": cross_section,
+        }
+
+    def compiled(self) -> Path:
+        """The program particle_flow.cc, built once by the generators' compiler and then cached."""
+        source = Path(__file__).with_name("particle_flow.cc")
+        key = hashlib.sha256(source.read_bytes() + f"{self}{self.versions()}".encode()).hexdigest()
+        program = platformdirs.user_cache_path("hepqml") / f"particle-flow-{key[:16]}"
+        if not program.exists():
+            compiler = next(self.prefix.glob("bin/*++"), None)
+            if compiler is None:
+                raise InputError(f"{self.prefix} has no C++ compiler. Install it with\n  {INSTALL}")
+            lib = self.prefix / "lib"
+            options = ("-O2", "-std=c++20", f"-I{self.prefix}/include", f"-L{lib}")
+            linked = (f"-Wl,-rpath,{lib}", "-lpythia8", "-lDelphes", "-lCore", "-lPhysics")
+            with replacing(program) as scratch:
+                self.run(compiler, source, "-o", scratch, *options, *linked, folder=program.parent)
+                scratch.chmod(0o755)
+        return program
 
     def pileup(self) -> Path:
         """The minimum-bias collisions that all samples overlay, made once and then cached."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Family = Literal["single_lepton", "dilepton", "jet"]
+Family = Literal["single_lepton", "dilepton", "jet", "dijet"]
 
 BEAMS = ("Beams:eCM = 13000",)
 MIN_FAT_JET_PT = 750.0
@@ -61,6 +61,12 @@ HEAVY_GRAVITON = (*on("ExtraDimensionsG*:all"), f"{GRAVITON}:m0 = 3000")
 # Radiation stays below the hard scale, as it does after a matrix-element generator. Otherwise the
 # leading jet is often a radiated gluon, at any pTHat.
 BOOSTED = ("PhaseSpace:pTHatMin = 400", "SpaceShower:pTmaxMatch = 1")
+# The W and Z bosons, with new masses, play the parts of the two new particles X and Y.
+W_PRIME = (
+    *on("NewGaugeBoson:ffbar2Wprime"),
+    *("34:m0 = 3500", "24:m0 = 500", "23:m0 = 100", "Wprime:coup2WZ = 1", "Wprime:vq = 1e-7"),
+    *("Wprime:aq = 0", "Wprime:vl = 0", "Wprime:al = 0"),
+)
 
 ONE_LEPTON = Filters(isolated_lepton=True)
 FAT_JET = Filters(jet=(1.0, 730.0))
@@ -88,6 +94,15 @@ def jets(
         name, settings, BOOSTED_FAT_JET if is_boosted else FAT_JET, branching=branching
     )
     return {f"jets_{name}": Recipe("jet", description, (process,), stand_in, int(name != "qcd"))}
+
+
+def dijets(name: str, description: str, *settings: str, stand_in: str = "") -> dict[str, Recipe]:
+    """The LHC Olympics' R&D recipe, which has no multiparton interactions and no pile-up."""
+    is_background = name == "qcd"
+    filters = Filters(parton_jet=(1.1, 1080.0) if is_background else None)
+    process = Process(name, ("PartonLevel:MPI = off", "Check:event = off", *settings), filters)
+    recipe = Recipe("dijet", description, (process,), stand_in, int(not is_background))
+    return {f"dijets_{name}": recipe}
 
 
 def fcnc(name: str, rare_mode: int, usual_mode: int) -> Process:
@@ -260,5 +275,29 @@ RECIPES: dict[str, Recipe] = {
         *decay(GRAVITON, to="25 25"),
         *decay(25, to="24 -24"),
         *W_TO_QUARKS,
+    ),
+    **dijets(
+        "qcd",
+        "QCD dijets",
+        *on("HardQCD:all"),
+        "PhaseSpace:pTHatMin = 800",
+        stand_in="The LHC Olympics' cut on pTHat is not published. Ours is 800 GeV.",
+    ),
+    **dijets(
+        "two_prong",
+        "3.5 TeV W' to particles of 500 and 100 GeV, each to two quarks",
+        *W_PRIME,
+        *decay(24, to="1 2"),
+        "24:onIfMatch = 3 4",
+        *decay(23, any_of="1 2 3 4"),
+        stand_in="The couplings are arbitrary, and so is the cross-section.",
+    ),
+    **dijets(
+        "three_prong",
+        "3.5 TeV W' to particles of 500 and 100 GeV, each to three quarks",
+        *W_PRIME,
+        "24:oneChannel = 1 1 101 1 2 2",
+        "23:oneChannel = 1 1 101 1 1 2",
+        stand_in="The couplings are arbitrary, and so is the cross-section.",
     ),
 }

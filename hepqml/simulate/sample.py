@@ -94,7 +94,7 @@ def run_batches(
     def plan(number: int) -> tuple[int, int, Path]:
         name = hashlib.sha256(repr((identity, process, number)).encode()).hexdigest()[:16]
         # Batches grow, so that a few events come quickly and many waste little on start-up.
-        size = min(50 << number, 800)
+        size = min(50 << number, 5000 if recipe.family == "dijet" else 800)
         return 1 + int(name, 16) % MAX_PYTHIA_SEED, size, parts / f"{name}.parquet"
 
     paths: list[Path] = []

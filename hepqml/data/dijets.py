@@ -1,0 +1,55 @@
+"""The features of a pair of large jets, as in the LHC Olympics' studies (arXiv:2109.00546)."""
+
+import awkward as ak
+import numpy as np
+
+from hepqml.data import images
+
+MIN_LEADING_PT = 1200.0  # GeV
+# Jet 1 is the lighter of the two hardest jets, and jet 2 the heavier.
+FEATURES = ("mjj", "m1", "delta_m", "tau21_1", "tau21_2", "tau32_1", "tau32_2", "delta_r")
+COUNTS = ("n_constituents_1", "n_constituents_2")
+JET_COLUMNS = ("px", "py", "pz", "m", "tau1", "tau2", "tau3")
+
+
+def pair_features(jets: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """`FEATURES` from `JET_COLUMNS` of shape (events, 2), and `COUNTS` too if "n" is among them."""
+    order = np.argsort(jets["m"], axis=1, kind="stable")
+    jets = {name: np.take_along_axis(values, order, axis=1).T for name, values in jets.items()}
+    px, py, pz, mass, *taus = (jets[name].astype(float) for name in JET_COLUMNS)
+    energy = np.sqrt(px**2 + py**2 + pz**2 + mass**2)
+    mjj = images.mass_and_pt(*(part.sum(axis=0) for part in (px, py, pz, energy)))["mass"]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        eta, phi = np.arcsinh(pz / np.hypot(px, py)), np.arctan2(py, px)
+        # A jet of N or fewer particles has tau_N = 0, and its ratio is taken as 0.
+        tau21, tau32 = (np.where(taus[n] > 0, taus[n + 1] / taus[n], 0.0) for n in (0, 1))
+    delta_r = np.hypot(eta[0] - eta[1], (phi[0] - phi[1] + np.pi) % (2 * np.pi) - np.pi)
+    values = (mjj, mass[0], mass[1] - mass[0], *tau21, *tau32, delta_r)
+    counts = dict(zip(COUNTS, jets["n"], strict=True)) if "n" in jets else {}
+    return dict(zip(FEATURES, values, strict=True)) | counts
+
+
+def event_features(particles: ak.Array) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Which events have two jets and pass the trigger, and their `FEATURES` and `COUNTS`.
+
+    Particles have pt, eta and phi. N-subjettiness has beta = 1 and one-pass kt axes.
+    """
+    import fastjet
+
+    fastjet._swig.ClusterSequence.set_fastjet_banner_stream(None)
+    definition = fastjet.JetDefinition(fastjet.antikt_algorithm, images.JET_RADIUS)
+    momenta = images.cartesian(particles)
+    clusters = fastjet.ClusterSequence(momenta, definition)
+    found = clusters.inclusive_jets()
+    pt = np.hypot(found.px, found.py)
+    passed = np.flatnonzero((ak.num(pt) >= 2) & ak.any(pt > MIN_LEADING_PT, axis=1))
+    if not len(passed):
+        return passed, {name: np.empty(0) for name in FEATURES + COUNTS}
+    members = clusters.constituent_index()[ak.argsort(-pt)[:, :2]][passed]
+    counts = ak.num(members, axis=2).to_numpy()
+    inside = ak.unflatten(ak.flatten(momenta[passed][ak.flatten(members, axis=2)]), counts.ravel())
+    px, py, pz, energy = (ak.sum(inside[name], axis=1).to_numpy() for name in inside.fields)
+    taus = fastjet.ClusterSequence(inside, definition).njettiness(njets=[1, 2, 3], R0=1.0)
+    values = (px, py, pz, images.mass_and_pt(px, py, pz, energy)["mass"], *taus.to_numpy().T)
+    jets = {name: column.reshape(-1, 2) for name, column in zip(JET_COLUMNS, values, strict=True)}
+    return passed, pair_features(jets | {"n": counts})
