@@ -1,6 +1,8 @@
 """How nbval runs the notebooks, and the fixtures that tests share."""
 
+import re
 import shutil
+from decimal import Decimal
 from pathlib import Path
 
 import nbval.plugin
@@ -10,6 +12,8 @@ from hypothesis import settings
 import hepqml
 
 ROOT = Path(__file__).parent
+NUMBER = re.compile(r"([-+−]?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?)")
+collect_ignore = ["hepqml/__main__.py", "hepqml/simulate/pythia_worker.py"]  # programs, not modules
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -17,9 +21,47 @@ settings.load_profile("seeded")
 def pytest_collectstart(collector):
     if isinstance(collector, nbval.plugin.IPyNbFile):
         collector.skip_compare += ("stderr",)  # progress bars, and the warnings of dependencies
-        # Rounding in BLAS moves an SVC's solution a little. test_notebooks.py checks this digit.
-        collector.sanitize_patterns[r"(?<=\d\.\d\d)\d\b"] = "_"
         collector.sanitize_patterns[r"[\d,]+ ms\b"] = "_ ms"
+
+
+def agree(new, stored):
+    """Whether two texts differ by no more than another processor's rounding can make them.
+
+    That moves a solver's result by up to 0.003, and can carry any number across the boundary at
+    which its last digit is rounded. Words and small counts must be equal.
+    """
+    new, stored = NUMBER.split(new), NUMBER.split(stored)
+    if new[::2] != stored[::2]:
+        return False
+    for texts in zip(new[1::2], stored[1::2], strict=True):
+        a, b = (Decimal(text.replace("−", "-").replace(",", "")) for text in texts)
+        digit = Decimal(10) ** max(a.as_tuple().exponent, b.as_tuple().exponent)
+        if digit >= 1:
+            allowed = digit if abs(b) >= 100 else 0
+        else:
+            allowed = max(digit, Decimal("0.003") if digit >= Decimal("0.001") else abs(b) / 10)
+        if abs(a - b) > allowed:
+            return False
+    return True
+
+
+class Cell(nbval.plugin.IPyNbCell):
+    def compare_outputs(self, test, ref, skip_compare=None):
+        skipped = self.parent.skip_compare
+
+        def text(outputs):
+            parts = [o.get("data") or {o.get("name"): o.get("text", "")} for o in outputs]
+            shown = (v for p in parts for k, v in p.items() if k not in skipped)
+            return self.sanitize("\n".join(map(str, shown)))
+
+        test, ref = ([o for o in outputs if o.get("name") != "stderr"] for outputs in (test, ref))
+        same = len(test) == len(ref) and agree(text(test), text(ref))
+        return same or super().compare_outputs(
+            test, ref, skip_compare
+        )  # nbval shows the difference
+
+
+nbval.plugin.IPyNbCell = Cell
 
 
 @pytest.hookimpl(wrapper=True)

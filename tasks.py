@@ -58,6 +58,11 @@ def benchmark() -> None:
         call(f"benchmarks.{name}")
 
 
+def api() -> None:
+    """build the API reference from the docstrings, as build/api/index.html"""
+    call("docs.api", "build/api")
+
+
 def refresh() -> None:
     """store the quick runs' outputs in the notebooks, and their tables in tests/reference"""
     with TemporaryDirectory() as temporary:
@@ -92,7 +97,7 @@ def lock() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for task in (demo, test, install, benchmark, refresh, lock):
+    for task in (demo, test, install, benchmark, api, refresh, lock):
         commands.add_parser(task.__name__, help=task.__doc__).set_defaults(task=task)
     task = parser.parse_args().task
     if sys.version_info[:2] < (3, 11):  # noqa: UP036

@@ -37,7 +37,8 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"hepqml.{name}")
     if name in _HOMES:
-        return getattr(import_module(f"hepqml.{_HOMES[name]}"), name)
+        globals()[name] = getattr(import_module(f"hepqml.{_HOMES[name]}"), name)
+        return globals()[name]
     raise AttributeError(f"module 'hepqml' has no attribute {name!r}")
 
 

@@ -11,14 +11,23 @@ from joblib.parallel import get_active_backend
 from hepqml._support.threads import blas, openmp_threads, thread_count
 from hepqml.errors import InputError
 
+__all__ = ["use_cluster"]
 Result = TypeVar("Result")
 CONNECT_SECONDS, WORKER_SECONDS = 10, 600
 
 
 def use_cluster(scheduler: str | None) -> ExitStack:
-    """From now on, send grids and scoring to the Dask scheduler at this address, if there is one.
+    """Send the fits of studies, and scoring, to a Dask cluster from now on.
 
-    As a context manager, it does so until the block ends.
+    Parameters
+    ----------
+    scheduler : str or None
+        The address of the cluster's scheduler. None leaves the work on this machine.
+
+    Returns
+    -------
+    context manager
+        In a `with` statement, the cluster is used only until the block ends.
     """
     stack = ExitStack()
     if scheduler is None:
@@ -38,7 +47,7 @@ def use_cluster(scheduler: str | None) -> ExitStack:
 
 
 def in_parallel(tasks: Iterable[Callable[[], Result]], ordered: bool = True) -> Iterator[Result]:
-    """Each task's result. Only a few tasks are drawn ahead of those that have finished.
+    """Yield each task's result. Only a few tasks are drawn ahead of those that have finished.
 
     The kernels, libsvm and the trees release the interpreter's lock, so threads suffice. A task
     carries its data inside it: joblib would place a large argument on one worker, whose death

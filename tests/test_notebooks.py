@@ -44,6 +44,15 @@ def test_each_figure_is_shown_once_and_no_stray_output_is_stored(path):
 
 
 @each_notebook
+def test_every_figure_and_table_has_a_caption(path):
+    nodes = ast.walk(ast.parse("\n".join(cell.source for cell in code_cells(path))))
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    shown = [c for c in calls if ast.unparse(c.func) in ("results.table", "results.figure")]
+    assert shown
+    assert not [ast.unparse(c) for c in shown if "caption" not in {k.arg for k in c.keywords}]
+
+
+@each_notebook
 def test_every_parameter_is_typed_and_the_cells_are_short(path):
     parameters, *steps = code_cells(path)
     assert parameters.metadata.tags == ["parameters"]
@@ -54,15 +63,17 @@ def test_every_parameter_is_typed_and_the_cells_are_short(path):
     assert max(len(cell.source.splitlines()) for cell in steps) <= 25
 
 
-def test_nbval_ignores_progress_and_warnings_but_not_a_changed_result(tmp_path):
+def test_nbval_ignores_progress_warnings_and_rounding_but_not_a_changed_result(tmp_path):
     noisy = """
 import time, warnings, tqdm
 warnings.warn("something new")
 for _ in tqdm.trange(20, mininterval=0):
     time.sleep(0.002)
-print("AUC 0.951")
+print("AUC 0.950 (−0.001 to +0.02) on 3 sets")
 """
-    stored = ["AUC 0.951\n"] * 10 + ["AUC 0.931\n"]
+    line = "AUC {} ({} to +0.02) on {} sets\n".format
+    stored = [line("0.950", "−0.001", 3)] * 8 + [line("0.949", "+0.001", 3)] * 2
+    stored += [line("0.954", "−0.001", 3), line("0.950", "−0.001", 4), line("0.950", "below", 3)]
     cells = [
         new_code_cell(noisy, execution_count=1, outputs=[new_output("stream", text=text)])
         for text in stored
@@ -71,5 +82,5 @@ print("AUC 0.951")
     shutil.copy(shipped.ROOT / "conftest.py", tmp_path)
     command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-q"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert "1 failed, 10 passed" in done.stdout
-    assert "FAILED noisy.ipynb::Cell 10" in done.stdout
+    assert "3 failed, 10 passed" in done.stdout
+    assert re.findall(r"FAILED noisy.ipynb::Cell (\d+)", done.stdout) == ["10", "11", "12"]
