@@ -24,7 +24,7 @@ import uproot
 
 from benchmarks.timing import seconds
 from hepqml import load_events, load_jet_images
-from hepqml.data import dilepton, images, single_lepton
+from hepqml.data.layouts import dilepton, images, single_lepton
 
 NAMES = [f"column{i}" for i in range(24)]
 Reader = Callable[[Path, list[str]], object]

@@ -10,7 +10,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from threadpoolctl import threadpool_limits
 
 from hepqml import Events, InputError, scramble
-from hepqml.data.single_lepton import FEATURES
+from hepqml.data.layouts.single_lepton import FEATURES
 from hepqml.models.scrambling_detector import against_scrambled
 from hepqml.splitting import halves
 from hepqml.studies.scrambling import FURTHER_LAWS, PAPER_LAWS, violations

@@ -33,7 +33,7 @@ class Cut:
             raise InputError(f"a cut must be text of at most {MAX_LENGTH:,} characters")
         self.text = text
         self.names: list[str] = []
-        python = TOKENS.sub(
+        self.python = python = TOKENS.sub(
             lambda m: f"_[{m[0][1:-1]!r}]" if m[0][0] == "`" else WORDS.get(m[0][0], m[0]), text
         )
         try:

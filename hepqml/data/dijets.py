@@ -3,7 +3,7 @@
 import awkward as ak
 import numpy as np
 
-from hepqml.data import images
+from hepqml.data.layouts import images
 
 MIN_LEADING_PT = 1200.0  # GeV
 # Jet 1 is the lighter of the two hardest jets, and jet 2 the heavier.

@@ -1,5 +1,6 @@
 """Collision events as a table of features, with their labels, weights and origin."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -7,7 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-PIXELS = 25  # along each side of a jet image
+from hepqml._support.validation import listed
+from hepqml.data.copies import event_groups
+
+PIXELS = 25  # along each side of the jet images that hepqml makes
 
 
 @dataclass(frozen=True)
@@ -22,14 +26,53 @@ class Origin:
     record: dict[str, Any] = field(default_factory=dict)  # how `hepqml simulate` made it
     description: str = ""  # the format and the layout, in words
     partial: bool = False  # max_events may have left events out, and their weights with them
+    roles: tuple[str, ...] = ()  # sentences that say which column was taken for what
+
+
+def reading_notes(origins: Iterable[Origin]) -> list[str]:
+    """Say in plain text what was taken for what, and what else a reader of the results must know.
+
+    Each line starts with the names of the files that it is true of.
+    """
+    files: dict[str, dict[str, None]] = {}
+    for origin in origins:
+        for sentence in (*origin.roles, *origin.notes):
+            files.setdefault(sentence, {})[origin.name] = None
+    lines: dict[str, list[str]] = {}
+    for sentence, names in files.items():
+        lines.setdefault(listed(names, 3), []).append(sentence)
+    return [f"{names}: {' '.join(sentences)}" for names, sentences in lines.items()]
 
 
 @dataclass(frozen=True, eq=False)
 class Events:
-    features: pd.DataFrame  # float64; NaN marks a missing value
-    labels: np.ndarray | None = None  # 0 for background, 1 for signal
+    """Collision events, as `load_events` returns them.
+
+    Parameters
+    ----------
+    features : pandas.DataFrame
+        One row of float64 numbers for each event. NaN marks a missing value.
+    labels : ndarray, optional
+        0 for background and 1 for signal.
+    weights : ndarray, optional
+        One weight for each event, which may be negative.
+    meta : pandas.DataFrame, optional
+        Columns that describe the events but are never features, such as the file, the row and the
+        event number.
+    origins : tuple of Origin, optional
+        For each file: its layout, the number of events removed, and notes on how it was read.
+
+    Examples
+    --------
+    >>> events = Events(pd.DataFrame({"pt": [31.25, 47.5, 31.25], "eta": [0.3, -1.2, 0.3]}))
+    >>> len(events.take(events.features.pt.to_numpy() > 40))
+    1
+    """
+
+    features: pd.DataFrame
+    labels: np.ndarray | None = None
     weights: np.ndarray | None = None
-    meta: pd.DataFrame = field(default_factory=pd.DataFrame)  # never features
+    meta: pd.DataFrame = field(default_factory=pd.DataFrame)
     origins: tuple[Origin, ...] = ()
 
     def __len__(self) -> int:
@@ -40,7 +83,13 @@ class Events:
         return f"<Events: {len(self):,} x {self.features.shape[1]} features from {names}>"
 
     def take(self, rows: np.ndarray) -> Self:
-        """The events at these positions, or where this mask is true."""
+        """Return some of the events.
+
+        Parameters
+        ----------
+        rows : ndarray
+            The positions of the events to keep, or a mask that is true for them.
+        """
         return replace(
             self,
             features=self.features.iloc[rows].reset_index(drop=True),
@@ -51,19 +100,19 @@ class Events:
 
     @property
     def groups(self) -> np.ndarray:
-        """A number that only re-decays of one parton event share. A split keeps each together."""
-        alone = np.arange(len(self))
-        if "generator_event" not in self.meta:
-            return alone
-        shared, _ = pd.factorize(self.meta["generator_event"])
-        return np.where(shared < 0, len(self) + alone, shared)
+        """One number for each event, shared by events that are not independent.
+
+        These are copies of one event, and re-decays of one parton event. A split into training and
+        test events must keep each group together.
+        """
+        return event_groups(self.features, self.meta)
 
 
 @dataclass(frozen=True, eq=False)
 class JetImages:
-    """The leading jet of each event."""
+    """The leading jet of each event, as `load_jet_images` returns them."""
 
-    images: np.ndarray  # float32 (N, 25, 25): pT in GeV; rows are phi, columns eta
+    images: np.ndarray  # float32 (N, height, width): pT in GeV; rows are phi, columns eta
     labels: np.ndarray | None
     weights: np.ndarray | None
     meta: pd.DataFrame  # mass, pt, file, row, and the source's own bookkeeping
@@ -75,3 +124,8 @@ class JetImages:
     def __repr__(self) -> str:
         names = ", ".join(origin.name for origin in self.origins)
         return f"<JetImages: {len(self):,} from {names}>"
+
+    @property
+    def groups(self) -> np.ndarray:
+        """One number for each jet, as in `Events.groups`. Copies have the same mass and pT."""
+        return event_groups(self.meta[["mass", "pt"]], self.meta)

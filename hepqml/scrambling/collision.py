@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from numpy.random import Generator
 
-from hepqml.data.single_lepton import (
+from hepqml.data.layouts.single_lepton import (
     FEATURES,
     ISOLATIONS,
     MAX_ISOLATION,

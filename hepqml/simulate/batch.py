@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import uproot
 
-from hepqml.data import delphes, dijets, images
+from hepqml.data.layouts import delphes, dijets, images
 from hepqml.data.sample_file import write_sample
 from hepqml.simulate.generators import Generators
 from hepqml.simulate.recipes import MIN_FAT_JET_PT, Family, Process

@@ -8,8 +8,8 @@ import pandas as pd
 
 from hepqml._support.validation import event_weights
 from hepqml.data.events import Events, Origin
+from hepqml.data.layouts.single_lepton import ISOLATIONS
 from hepqml.data.load import load_events, load_jet_images
-from hepqml.data.single_lepton import ISOLATIONS
 from hepqml.metrics import roc_auc
 from hepqml.run.results import verbatim
 from hepqml.studies.inputs import Inputs, Samples, labelled

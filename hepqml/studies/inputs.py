@@ -10,8 +10,8 @@ import pandas as pd
 
 from hepqml._support.validation import event_weights, listed, require_columns
 from hepqml.data.events import Events, Origin
+from hepqml.data.layouts.single_lepton import FEATURES
 from hepqml.data.load import load_events
-from hepqml.data.single_lepton import FEATURES
 from hepqml.data.table import spelling
 from hepqml.errors import InputError
 from hepqml.metrics import effective_events, roc_auc

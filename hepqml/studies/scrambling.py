@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from hepqml.data.events import Events
-from hepqml.data.single_lepton import (
+from hepqml.data.layouts.single_lepton import (
     FEATURES,
     ISOLATIONS,
     MAX_ISOLATION,

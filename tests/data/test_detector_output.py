@@ -10,7 +10,7 @@ import pytest
 import uproot
 
 from hepqml import InputError, load_events, load_jet_images
-from hepqml.data.single_lepton import FEATURES
+from hepqml.data.layouts.single_lepton import FEATURES
 
 EVENTS = 30
 
@@ -132,7 +132,7 @@ def delphes(tmp_path_factory):
 
 
 def test_delphes_to_the_23_features(delphes, monkeypatch):
-    monkeypatch.setattr("hepqml.data.delphes.STEP", 17)
+    monkeypatch.setattr("hepqml.data.layouts.delphes.STEP", 17)
     (path, stored), rows = delphes, {}
     for number, event in enumerate(stored):
         tracks = [t for t in event["EFlowTrack"] if t["pt"] > 0.5]

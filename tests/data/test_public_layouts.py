@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from hepqml import load_events
-from hepqml.data.dilepton import FEATURES as DILEPTON
-from hepqml.data.single_lepton import FEATURES
+from hepqml.data.layouts.dilepton import FEATURES as DILEPTON
+from hepqml.data.layouts.single_lepton import FEATURES
 
 EXAMPLES = Path(__file__).parents[2] / "params" / "examples"
 

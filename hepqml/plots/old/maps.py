@@ -8,7 +8,7 @@ import seaborn as sns
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from hepqml.data.images import PIXEL_WIDTH, PIXELS
+from hepqml.data.layouts.images import PIXEL_WIDTH, PIXELS
 from hepqml.plots.old.spectra import MAX_PANELS
 from hepqml.plots.old.style import WIDTH, literal, panels
 

@@ -6,9 +6,9 @@ import awkward as ak
 import numpy as np
 import pandas as pd
 
-from hepqml.data import images
 from hepqml.data.formats.root import Branches, feature_builder
-from hepqml.data.single_lepton import (
+from hepqml.data.layouts import images
+from hepqml.data.layouts.single_lepton import (
     FEATURES,
     delta_r,
     is_good_lepton,

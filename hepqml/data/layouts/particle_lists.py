@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import awkward as ak
 import numpy as np
 
-from hepqml.data import images
 from hepqml.data.events import PIXELS
+from hepqml.data.layouts import images
 from hepqml.data.table import IMAGE, Batch, Builder, Table, positional
 from hepqml.data.values import as_numbers
 from hepqml.errors import InputError

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from hepqml._support.validation import listed
-from hepqml.data import dilepton as lip
-from hepqml.data import images
 from hepqml.data.formats.root import Branches, feature_builder
-from hepqml.data.single_lepton import FEATURES, particle_flow_features
+from hepqml.data.layouts import dilepton as lip
+from hepqml.data.layouts import images
+from hepqml.data.layouts.single_lepton import FEATURES, particle_flow_features
 from hepqml.data.table import Batch, Builder, Table
 from hepqml.data.values import element
 from hepqml.errors import InputError

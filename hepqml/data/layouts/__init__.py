@@ -9,8 +9,8 @@ import numpy as np
 
 from hepqml._support.validation import listed
 from hepqml.data.events import PIXELS
+from hepqml.data.layouts.single_lepton import FEATURES
 from hepqml.data.roles import is_bookkeeping, plain
-from hepqml.data.single_lepton import FEATURES
 from hepqml.data.table import IMAGE, Table, positional
 from hepqml.data.values import CLASSES, as_numbers, holds_only
 from hepqml.errors import InputError
@@ -110,7 +110,9 @@ def adc2021(table: Table) -> Table:
 
 def later(module: str, function: str, *more: str) -> Callable[[Table], Table]:
     """For a layout whose module needs awkward, which is slow to load."""
-    return lambda table: getattr(import_module(f"hepqml.data.{module}"), function)(table, *more)
+    return lambda table: getattr(import_module(f"{__name__}.{module}"), function)(
+        table, *more
+    )
 
 
 def is_delphes(table: Table) -> bool:
