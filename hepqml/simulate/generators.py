@@ -16,7 +16,7 @@ import platformdirs
 import pyhepmc
 
 from hepqml._support.files import replacing
-from hepqml.data.dijets import MIN_LEADING_PT
+from hepqml.data.layouts.dijets import MIN_LEADING_PT
 from hepqml.errors import InputError
 from hepqml.simulate.recipes import BEAMS, Family, Process
 
