@@ -75,14 +75,19 @@ def preprocess(splits: Splits, number: int, preprocessing: Any = None) -> Tables
     tables : named tuple
         The arrays `training`, `background`, `validation` and `test`.
     """
-    training = splits.training(number)
-    events = Tables(training, splits.background(number), splits.validation, splits.test)
+    events = Tables(
+        splits.training(number), splits.background(number), splits.validation, splits.test
+    )
     if preprocessing is None:
         return events
+    return _transform((seeded(preprocessing, splits.training_seed(number)), events))
+
+
+def _transform(work: tuple[Any, Tables]) -> Tables:
+    transformer, events = work
     with _naming("the preprocessing"):
-        fitted = seeded(preprocessing, splits.training_seed(number))
-        fitted.fit(training.features, training.labels)
-        return Tables(*(e and np.asarray(fitted.transform(e.features)) for e in events))
+        transformer.fit(events.training.features, events.training.labels)
+        return Tables(*(e and np.asarray(transformer.transform(e.features)) for e in events))
 
 
 @contextmanager
@@ -237,9 +242,10 @@ def evaluate(
 
     places = [(key, number) for key, each in named.items() for number in range(len(each))]
     events = tables = [preprocess(named[key], number) for key, number in places]
-    if preprocessing is not None:
-        tables = stored_map(lambda at: preprocess(named[at[0]], at[1], preprocessing), places)
     seeds = [named[key].training_seed(number) for key, number in places]
+    if preprocessing is not None:
+        transformers = [seeded(preprocessing, seed) for seed in seeds]
+        tables = stored_map(_transform, zip(transformers, events, strict=True))
     sets = dict(zip(places, zip(events, tables, seeds, strict=True), strict=True))
     grid = list(product(places, n_features or [None], batches.values()))
     points = [(place, count, [rows[n] for n in batch]) for place, count, batch in grid]

@@ -58,11 +58,19 @@ class Samples(dict[str, Events]):
         )
 
     def notes(self) -> str:
-        """Return Markdown that says which events are simulated, and how each file was read."""
-        simulated = dict.fromkeys(verbatim(o.name) for o in self.origins if o.record)
-        lines = [f"These samples are simulated: {', '.join(simulated)}."] if simulated else []
-        lines += [f"**{verbatim(o.name)}**: {verbatim(n)}" for o in self.origins for n in o.notes]
-        return "\n\n".join(dict.fromkeys(lines))
+        """Return Markdown that says what the events and features are, and how they were read."""
+        lines = []
+        for origin in self.origins:
+            what = (
+                f"Simulated: {origin.record['description']}"
+                if origin.record
+                else origin.description
+            )
+            text = " ".join([f"{what.rstrip('.')}.", *origin.notes])
+            lines.append(f"- **{verbatim(origin.name)}.** {verbatim(text)}")
+        columns = next(iter(self.values())).features.columns
+        features = f"The features are {verbatim(listed(columns, 30))}."
+        return "\n".join([*dict.fromkeys(lines), "", features])
 
     def report(self, results: Results, name: str = "samples") -> None:
         """Show the overview and the notes in a report, and record the files' checksums.

@@ -1,0 +1,130 @@
+"""Notebook 08: how far quantum and classical kernels differ (Schuhmacher et al., Appendix F)."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hepqml import metrics, study
+from hepqml._support.store import stored_map
+from hepqml.data.events import Events
+from hepqml.metrics import Geometry, Spectrum
+from hepqml.models.qsvc import QSVC
+from hepqml.preprocessing import to_angles
+from hepqml.splitting import split, unrelated
+
+Kernels = dict[str, Callable[..., np.ndarray]]
+REGULARIZATIONS = np.geomspace(1e-6, 1e4, 201)
+PENALTIES = [1, 10, 100, 1e3, 1e4]  # the values of C in the control, whose labels have no noise
+
+
+def scan(
+    splits: Mapping[int, study.Splits],
+    quantum: Kernels,
+    classical: Kernels,
+    counts: Sequence[int],
+    g_tra: float,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a table of kernels and one of pairs, for each size N and number of features."""
+    prepared = {
+        N: (study.preprocess(each, 0, to_angles(max(counts))).training, each.training(0).labels)
+        for N, each in splits.items()
+    }
+
+    def measure(point: tuple[int, int]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        (angles, labels), kernels, pairs, grams = prepared[point[0]], [], [], {}
+        for name, kernel in (quantum | classical).items():
+            where = {"N": point[0], "n_features": point[1]}
+            spectrum = Spectrum(gram := kernel(*[angles[:, : point[1]]] * 2))
+            s, t = metrics.model_complexity(spectrum, labels, REGULARIZATIONS)
+            row = {
+                "kernel": name,
+                "s": s,
+                "t": t,
+                "relative_s": relative_complexity(s, t, point[0]),
+            }
+            row["alignment"] = metrics.target_alignment(gram, labels)
+            kernels.append(where | row | {"dimension": metrics.effective_dimension(spectrum)})
+            if name in quantum:
+                grams[name] = gram
+            for rival in quantum if name in classical else ():
+                found = separation(Geometry(grams[rival], spectrum), g_tra)
+                pairs.append(where | {"quantum": rival, "kernel": name} | found)
+        return kernels, pairs
+
+    found = stored_map(measure, product(splits, counts))
+    kernels, pairs = (pd.DataFrame(chain(*rows)) for rows in zip(*found, strict=True))
+    curves = (at_one_lambda(curve) for _, curve in kernels.groupby(["n_features", "kernel"]))
+    return pd.concat(curves).sort_index(), pairs
+
+
+def separation(geometry: Geometry, g_tra: float) -> dict[str, float]:
+    """Return g at the lambda that gives this training error. Both are NaN if no lambda does."""
+    penalty = geometry.regularization_for(g_tra)
+    return {"lambda": penalty, "g": np.nan if np.isnan(penalty) else geometry.difference(penalty)}
+
+
+def at_one_lambda(curve: pd.DataFrame) -> pd.DataFrame:
+    """Take s and t at the lambda that minimises Huang et al.'s bound, sqrt(s / N) + sqrt(t / N).
+
+    The bound is flat, so a lambda for each N would wander, and s with it. One serves all N.
+    """
+    s, t = (np.stack(curve[name].tolist()) for name in "st")
+    best = np.argmin(curve.N.to_numpy() ** -0.5 @ (np.sqrt(s) + np.sqrt(t)))
+    return curve.assign(s=s[:, best], t=t[:, best], **{"lambda": REGULARIZATIONS[best]})
+
+
+def relative_complexity(s: np.ndarray, t: np.ndarray, N: int) -> float:
+    """Return s at a training error of N / 2, over that of the identity matrix, which memorises.
+
+    It is about 1 or more for random labels, and NaN if the kernel cannot fit the labels so well.
+    """
+    return float(np.interp(N / 2, t, s, left=np.nan) / (N * (1 - np.sqrt(0.5)) ** 2))
+
+
+def row_sum_difference(K_quantum: np.ndarray, K_classical: Spectrum, penalty: float) -> float:
+    """Return equation F1 with the largest absolute row sum in place of the spectral norm."""
+    quantum = Spectrum(K_quantum)
+    root = quantum.vectors * np.sqrt(quantum.values) @ quantum.vectors.T
+    half = root @ K_classical.vectors * K_classical.filters(penalty)[0]
+    return float(np.sqrt(np.linalg.norm(half @ half.T, np.inf)))
+
+
+def control(
+    angles: np.ndarray,
+    groups: np.ndarray,
+    quantum: Kernels,
+    classical: Kernels,
+    g_tra: float,
+    seed: int,
+) -> pd.DataFrame:
+    """Test each quantum kernel on labels that saturate its g against the closest classical kernel.
+
+    Half of the events train. A fifth choose C and the classical kernel, and the rest test.
+    """
+    grams = {name: kernel(angles, angles) for name, kernel in quantum.items()}
+
+    def against(name: str) -> list[tuple[float, str, str, np.ndarray]]:
+        spectrum, rows = Spectrum(classical[name](angles, angles)), []
+        for rival, gram in grams.items():
+            penalty, g = separation(geometry := Geometry(gram, spectrum), g_tra).values()
+            rows += [] if np.isnan(g) else [(g, rival, name, geometry.saturating_targets(penalty))]
+        return rows
+
+    found = pd.DataFrame(chain(*stored_map(against, classical)), columns=["g", "q", "c", "targets"])
+    closest = found.sort_values("g").drop_duplicates("q").sort_values("q")
+    sets = split(groups, [len(groups) // 2, len(groups) // 5], np.random.default_rng(seed))
+    meta, rows = pd.DataFrame({"generator_event": groups}), []
+    for g, name, nearest, targets in closest.itertuples(index=False):
+        events = Events(pd.DataFrame(angles), 1 * (targets > np.median(targets)), None, meta)
+        training, validation, test = map(events.take, [*sets, unrelated(groups, *sets)])
+        models = {n: QSVC(kernel) for n, kernel in ({name: quantum[name]} | classical).items()}
+        tune = {n: {"C": PENALTIES} for n in models}
+        runs = study.evaluate(models, study.Splits([training], validation, test), tune=tune)
+        ours, theirs = runs.iloc[0], runs.iloc[1 + runs.validation_auc[1:].argmax()]
+        gain = study.difference(test, ours.scores, theirs.scores)
+        rows.append((name, nearest, g, theirs.model, ours.auc, theirs.auc, *gain))
+    columns = ["quantum kernel", "closest kernel", "g", "best classical kernel", "quantum AUC"]
+    return pd.DataFrame(rows, columns=[*columns, "classical AUC", "difference", "low", "high"])
