@@ -8,7 +8,7 @@ import pandas as pd
 
 from hepqml import study
 from hepqml.data.events import Events, Origin
-from hepqml.data.single_lepton import FEATURES, ISOLATIONS
+from hepqml.data.layouts.single_lepton import FEATURES, ISOLATIONS
 from hepqml.papers import published
 from hepqml.run.results import verbatim
 from hepqml.study.samples import weights_of
@@ -19,6 +19,15 @@ UNITS = {name: "GeV" for name in FEATURES if name.endswith(("Pt", "Mass", "T", "
 def has_paper_features(samples: study.Samples) -> bool:
     """Tell whether the events have the 23 features of Schuhmacher et al."""
     return set(FEATURES) <= set(samples.background.features)
+
+
+def about_features(samples: study.Samples) -> str:
+    """Return a short description of the paper's features, if the events have them."""
+    return has_paper_features(samples) * (
+        "Each event is a collision with one isolated lepton. The features describe that lepton "
+        "(Lep…), the missing transverse momentum (MET…), their transverse mass (MT), the jets "
+        "(HT is their summed transverse momentum), and the numbers of particles (n…)."
+    )
 
 
 def selection_edges(samples: study.Samples) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import pandas as pd
 from hepqml import study
 from hepqml._support.store import stored_map
 from hepqml.data.events import Events
-from hepqml.data.single_lepton import (
+from hepqml.data.layouts.single_lepton import (
     FEATURES,
     ISOLATIONS,
     MAX_ISOLATION,

@@ -1,6 +1,7 @@
 """The background and the signals that a study is given."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -9,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from hepqml._support.validation import event_weights, listed, require_columns
-from hepqml.data.events import Events, Origin
+from hepqml.data.events import Events, Origin, reading_notes
 from hepqml.data.load import load_events
 from hepqml.data.table import spelling
 from hepqml.errors import InputError
 from hepqml.metrics import effective_events
 from hepqml.run.results import Results, verbatim
+from hepqml.study.claims import bullets
 
 BACKGROUND, SCRAMBLED = "background", "scrambled"
 READ_OPTIONS = ("label", "weight", "key", "layout", "define", "missing")
@@ -59,18 +61,15 @@ class Samples(dict[str, Events]):
 
     def notes(self) -> str:
         """Return Markdown that says what the events and features are, and how they were read."""
-        lines = []
-        for origin in self.origins:
-            what = (
-                f"Simulated: {origin.record['description']}"
-                if origin.record
-                else origin.description
-            )
-            text = " ".join([f"{what.rstrip('.')}.", *origin.notes])
-            lines.append(f"- **{verbatim(origin.name)}.** {verbatim(text)}")
+        lines = [
+            f"**{verbatim(o.name)}** is simulated: {verbatim(o.record['description'])}."
+            for o in self.origins
+            if o.record
+        ]
+        lines += map(verbatim, reading_notes(self.origins))
         columns = next(iter(self.values())).features.columns
         features = f"The features are {verbatim(listed(columns, 30))}."
-        return "\n".join([*dict.fromkeys(lines), "", features])
+        return f"{bullets(dict.fromkeys(lines))}\n\n{features}"
 
     def report(self, results: Results, name: str = "samples") -> None:
         """Show the overview and the notes in a report, and record the files' checksums.
@@ -206,6 +205,10 @@ def weights_of(events: Events) -> np.ndarray:
     return event_weights(events.weights, len(events))
 
 
+def with_meta(events: Events, **columns: Any) -> Events:
+    return replace(events, meta=events.meta.reindex(range(len(events))).assign(**columns))
+
+
 def concatenate(parts: Sequence[Events]) -> Events:
     """Join labelled parts of one sample, whose `generator_event` numbers therefore agree."""
     return Events(
@@ -235,14 +238,17 @@ def labelled(
     for number, (name, events) in enumerate([(BACKGROUND, background), *named]):
         weights, label = weights_of(events), min(number, 1)
         groups = events.groups * (len(named) + 1) + number  # no two samples share a group
-        meta = events.meta.reindex(range(len(events))).assign(generator_event=groups, target=name)
+        meta = with_meta(events, generator_event=groups, target=name).meta
         weights = weights / weights.sum() if equal and label else weights
         parts.append(Events(events.features, np.full(len(events), label), weights, meta))
     return concatenate(parts)
 
 
 def feature_counts(
-    n_features: Sequence[int] | None, samples: Samples, default: Sequence[int] = ()
+    n_features: Sequence[int] | None,
+    samples: Samples,
+    default: Sequence[int] = (),
+    kernel: Any = None,
 ) -> list[int]:
     """Return the numbers of features to scan, in rising order.
 
@@ -254,10 +260,19 @@ def feature_counts(
         The events.
     default : list of int
         Used if `n_features` is None, and lowered where the events have fewer columns.
+    kernel : kernel, optional
+        If its circuit takes only some numbers of features, the default is limited to those.
     """
     n_columns = samples.background.features.shape[1]
+
+    def fits(count: int) -> bool:
+        with suppress(InputError):
+            return not callable(getattr(kernel, "circuit", None)) or bool(kernel.circuit(count))
+        return False
+
     if n_features is None:
-        n_features = [min(count, n_columns) for count in default]
+        usual = [min(count, n_columns) for count in default]
+        n_features = [*filter(fits, usual)] or [*filter(fits, range(1, n_columns + 1))][:1] or usual
     if not n_features or min(n_features) < 1 or max(n_features) > n_columns:
         raise InputError(
             f"n_features={list(n_features)} must hold numbers of components from 1 to the "

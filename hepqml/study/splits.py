@@ -14,7 +14,15 @@ from hepqml.models.scrambling_detector import against_scrambled, training_set
 from hepqml.run.results import Results
 from hepqml.scrambling import Rules, Strength
 from hepqml.splitting import split, unrelated
-from hepqml.study.samples import BACKGROUND, SCRAMBLED, Samples, concatenate, labelled, weights_of
+from hepqml.study.samples import (
+    BACKGROUND,
+    SCRAMBLED,
+    Samples,
+    concatenate,
+    labelled,
+    weights_of,
+    with_meta,
+)
 from hepqml.weights import training_weights
 
 MIN_PER_CLASS = 10
@@ -196,15 +204,17 @@ def scrambled_splits(
     used = pool[np.unique(np.concatenate(sets))]
 
     samples = samples.filled(training=used)
+    # Scrambling makes copies of an event differ, so their groups are recorded first.
+    background = with_meta(samples.background, generator_event=groups)
     validation, test = (
-        against_scrambled(samples.background.take(rows), strength, rules, (seed, number))
+        against_scrambled(background.take(rows), strength, rules, (seed, number))
         for number, rows in enumerate(held_out, 1)
     )
     rng, targets = np.random.default_rng((seed, 0)), {SCRAMBLED: test.take(test.labels == 1)}
     for name, events in samples.signals.items():
         targets[name] = events.take(rng.permutation(len(events))[:n_test])
     return Splits(
-        [samples.background.take(pool[rows]) for rows in sets],
+        [background.take(pool[rows]) for rows in sets],
         validation,
         labelled(test.take(test.labels == 0), targets),
         seed=(seed, 3),
