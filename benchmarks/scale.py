@@ -16,9 +16,9 @@ from sklearn.svm import SVC
 import hepqml
 from benchmarks.timing import heading, row, seconds
 from hepqml.metrics import roc_auc
+from hepqml.models.fitting import score
 from hepqml.models.scrambling_detector import against_scrambled
 from hepqml.preprocessing import to_angles
-from hepqml.scoring import scores_of
 
 SM = hepqml.load_events("sm")
 SIZES = (10_001, 100_000)  # both past the size of an exact SVM
@@ -60,8 +60,8 @@ if __name__ == "__main__":
         model.fit(*make(300))
         small, large = map(make, SIZES)
         fits = [measured(partial(model.fit, *events)) for events in (small, large)]
-        few = seconds(partial(scores_of, model, large[0][:100]), tuple, 5)
-        row(name, *fits, f"{1e3 * few:.1f} ms", measured(partial(scores_of, model, large[0])))
+        few = seconds(partial(score, model, large[0][:100]), tuple, 5)
+        row(name, *fits, f"{1e3 * few:.1f} ms", measured(partial(score, model, large[0])))
 
     (X, y), (test, truth) = task(2000), task(10_000, half=1)
     quantum, classical = hepqml.QSVC().fit(X, y), SVC(gamma=0.5).fit(X, y)

@@ -12,7 +12,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hepqml._support.validation import listed
+from hepqml._support.validation import in_training_order, listed, remember_columns, unmasked
 from hepqml.errors import InputError
 
 ANGLES = (-np.pi, np.pi)
@@ -26,13 +26,24 @@ class PrincipalComponents(PCA):
     """
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        super().fit(X)
+        super().fit(unmasked(X))
+        remember_columns(self, X)
         rounding = self.n_samples_ * np.finfo(float).eps * self.singular_values_[0]
         self.components_[self.singular_values_ <= rounding] = 0
         return self
 
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        return np.asarray(super().transform(in_training_order(self, unmasked(X))))
+
     def fit_transform(self, X: ArrayLike, y: Any = None) -> np.ndarray:
         return np.asarray(self.fit(X).transform(X))
+
+
+def checked(transformer: BaseEstimator, X: ArrayLike) -> np.ndarray:
+    """Return X as an array, with the columns that the transformer was fitted on."""
+    check_is_fitted(transformer)
+    ordered = in_training_order(transformer, unmasked(X))
+    return np.asarray(validate_data(transformer, ordered, reset=False))
 
 
 class TopFeatures(TransformerMixin, BaseEstimator):
@@ -42,29 +53,30 @@ class TopFeatures(TransformerMixin, BaseEstimator):
         self.estimator = estimator
         self.n_features = n_features
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        values, labels = validate_data(self, X, y)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        values, labels = validate_data(self, unmasked(X), y)
+        remember_columns(self, X)
         if not 1 <= self.n_features <= values.shape[1]:
             raise InputError(f"cannot select {self.n_features} of {values.shape[1]} feature(s)")
-        importances = clone(self.estimator).fit(values, labels).feature_importances_
+        trees = clone(self.estimator).fit(values, labels, sample_weight=sample_weight)
+        importances = trees.feature_importances_
         self.columns_ = np.argsort(-importances, kind="stable")[: self.n_features]
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
-        return np.asarray(validate_data(self, X, reset=False)[:, self.columns_])
+        return np.asarray(checked(self, X)[:, self.columns_])
 
 
 class GlobalMinMaxScaler(TransformerMixin, BaseEstimator):
     """One shift and scale that take all columns to [-pi, pi], and keep their relative spreads."""
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        self.scaler_ = MinMaxScaler(ANGLES).fit(validate_data(self, X).reshape(-1, 1))
+        self.scaler_ = MinMaxScaler(ANGLES).fit(validate_data(self, unmasked(X)).reshape(-1, 1))
+        remember_columns(self, X)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
-        values = validate_data(self, X, reset=False)
+        values = checked(self, X)
         return np.asarray(self.scaler_.transform(values.reshape(-1, 1)).reshape(values.shape))
 
 
@@ -92,9 +104,24 @@ def to_angles(
     normalise: str = "min-max",
     random_state: int | None = 0,
 ) -> Pipeline:
-    """The three steps, each with one of its OPTIONS from Appendix D. The defaults are the paper's.
+    """Return a pipeline from features to angles, as in Appendix D of Schuhmacher et al.
 
-    Selection by a tree needs labels in `fit`, and takes `random_state`.
+    The defaults are the paper's choices.
+
+    Parameters
+    ----------
+    n_features : how many angles come out.
+    standardise : the first step, which is "none", "standard" or "min-max".
+    reduce : "PCA", or selection by a "decision tree", "gradient boosting" or a "random forest".
+        The trees need labels in `fit`.
+    normalise : the last step. "min-max" takes each column to [-pi, pi], and "global min-max" all
+        of them together. The others are "standard" and "none".
+    random_state : the seed of the trees.
+
+    Examples
+    --------
+    >>> to_angles(1).fit_transform([[100.0, 5.0], [300.0, 7.0]]).round(2).ravel()
+    array([-3.14,  3.14])
     """
     for (step, options), choice in zip(
         OPTIONS.items(), (standardise, reduce, normalise), strict=True

@@ -12,10 +12,10 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from hepqml._support.files import replacing
+from hepqml._support.files import replacing, require_replaceable
 from hepqml._support.validation import listed
 from hepqml.errors import InputError
-from hepqml.models.base import feature_names
+from hepqml.models.fitting import feature_names
 from hepqml.run.provenance import versions
 
 FORMAT, VERSION, HEADER = "hepqml model", 1, "hepqml.json"
@@ -64,8 +64,16 @@ def load_skops() -> Any:
 
 
 def save_model(model: Any, path: str | Path, provenance: dict[str, Any] | None = None) -> None:
-    """Write a fitted estimator, or a pipeline of them. `provenance` is any JSON about it."""
-    skops = load_skops()
+    """Write a fitted model to a file that holds no code.
+
+    Parameters
+    ----------
+    model : a fitted estimator of hepqml or scikit-learn, or a pipeline of them.
+    path : the file. If it exists, it is replaced only if it is a saved model.
+    provenance : anything that JSON can hold, to be stored beside the model.
+    """
+    skops, file = load_skops(), Path(path).expanduser()
+    require_replaceable(file, header_of)
     try:
         check_is_fitted(model)
     except (NotFittedError, TypeError):
@@ -79,7 +87,7 @@ def save_model(model: Any, path: str | Path, provenance: dict[str, Any] | None =
         "versions": versions(),
         "provenance": provenance or {},
     }
-    with replacing(Path(path).expanduser()) as scratch:
+    with replacing(file) as scratch:
         try:
             skops.dump(model, scratch, compression=ZIP_DEFLATED)
             foreign = set(skops.get_untrusted_types(file=scratch)) - set(TRUSTED)
@@ -95,23 +103,34 @@ def save_model(model: Any, path: str | Path, provenance: dict[str, Any] | None =
             archive.writestr(HEADER, json.dumps(header, indent=2, default=str))
 
 
-def model_info(path: str | Path) -> dict[str, Any]:
-    """A saved model's kind, feature names, versions and provenance, without loading it."""
+def header_of(file: Path) -> dict[str, Any] | None:
+    """Return the header of a saved model, or None if the file is anything else."""
     try:
-        with ZipFile(Path(path).expanduser()) as archive:
+        with ZipFile(file) as archive:
             header = dict(json.loads(archive.read(HEADER)))
-        known, newer = header["format"] == FORMAT, header["version"] > VERSION
+        return header if header["format"] == FORMAT and header["version"] >= 1 else None
     except (BadZipFile, KeyError, TypeError, ValueError):
-        known = False
-    if not known:
+        return None
+
+
+def model_info(path: str | Path) -> dict[str, Any]:
+    """Return a saved model's class, features, versions and provenance, without loading it."""
+    if (header := header_of(Path(path).expanduser())) is None:
         raise InputError(f"{path} is not a model from hepqml.save_model, or is damaged")
-    if newer:
+    if header["version"] > VERSION:
         raise InputError(f"{path} is in format {header['version']}, of a newer hepqml; upgrade it")
     return header
 
 
 def load_model(path: str | Path) -> Any:
-    """Only the types in a fixed list are built, so a stranger's file cannot run code."""
+    """Read a model that `save_model` wrote.
+
+    Only the types in a fixed list are built, so a stranger's file cannot run code.
+
+    Parameters
+    ----------
+    path : the model's file.
+    """
     model_info(path)
     skops, file = load_skops(), Path(path).expanduser()
     try:

@@ -1,6 +1,8 @@
 """`hepqml score`: a saved model over sources of any size, a batch at a time."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,10 +11,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow.csv import CSVWriter
-from pyarrow.parquet import ParquetWriter
+from pyarrow.parquet import ParquetWriter, read_schema
 from sklearn.utils import get_tags
 
-from hepqml._support.files import as_text, replacing
+from hepqml._support.files import as_text, replacing, require_replaceable
 from hepqml._support.validation import listed
 from hepqml.data.cut import Cut
 from hepqml.data.events import PIXELS
@@ -22,11 +24,13 @@ from hepqml.data.scan import Request, scan
 from hepqml.data.sources import resolve
 from hepqml.data.table import IMAGE
 from hepqml.errors import InputError
-from hepqml.models.base import continuous_score, feature_names, steps_of
+from hepqml.models.fitting import feature_names, steps_of
+from hepqml.models.fitting import score as scores_of
 from hepqml.parallel import in_parallel
 
 SCHEMA = pa.schema({"file": pa.string(), "row": pa.int64(), "score": pa.float64()})
 WRITERS = {".csv": CSVWriter, ".parquet": ParquetWriter}
+IDENTIFIER = re.compile(r"(run|event|evt|lumi(nosity)?_?(block|section)?)_?(number|id)?", re.I)
 TASK_CELLS, HELD_CELLS = 1 << 19, 1 << 23  # the values in one task, and in memory at once
 
 
@@ -36,16 +40,58 @@ class Scored(NamedTuple):
     filled: int  # scored with a missing value
 
 
-def scores_of(model: Any, X: Any) -> np.ndarray:
-    """A detector's anomaly score, or else a classifier's score for its second class."""
-    *transformers, model = steps_of(model)
-    for transformer in transformers:
-        X = transformer.transform(X)
-    if hasattr(model, "anomaly_score"):
-        return np.asarray(model.anomaly_score(X))
-    if not hasattr(model, "decision_function") and not hasattr(model, "predict_proba"):
-        raise InputError(f"a {type(model).__name__} gives no score")
-    return continuous_score(model, X)
+class Output(ExitStack):
+    """The file of scores. The first events fix its columns and their types."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.path, self.suffix = path, path.suffix.lower()
+        self.writer: Any = None
+
+    def write(self, file: str, meta: dict[str, Any], scores: np.ndarray) -> None:
+        columns = {"file": pa.repeat(file, len(scores)), "row": meta["row"], "score": scores}
+        table = pa.table(columns | {name: widened(meta[name]) for name in meta if name != "row"})
+        if self.suffix == ".csv":
+            table = pa.table({as_text(n): spreadsheet_safe(table[n]) for n in table.column_names})
+        if self.writer is None:
+            self.open(pa.schema([*SCHEMA, *list(table.schema)[len(SCHEMA) :]]))
+        absent, present = pa.nulls(len(table)), table.column_names
+        table = pa.table({n: table[n] if n in present else absent for n in self.schema.names})
+        try:
+            self.writer.write_table(table.cast(self.schema))
+        except pa.ArrowInvalid as error:
+            raise InputError(f"{file}: a kept column changes its type ({error})") from None
+
+    def open(self, schema: pa.Schema) -> None:
+        self.schema, self.writer = (
+            schema,
+            self.enter_context(WRITERS[self.suffix](self.path, schema)),
+        )
+
+
+def widened(values: Any) -> pa.Array:
+    """Return a column in a type that holds the same column of any other file too."""
+    column = pa.array(values, from_pandas=True)
+    if pa.types.is_integer(column.type) and column.type != pa.uint64():
+        return column.cast(pa.int64())
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def spreadsheet_safe(column: pa.ChunkedArray) -> Any:
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    coded = column.combine_chunks().dictionary_encode()
+    return pa.array(map(as_text, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+
+
+def holds_scores(path: Path) -> bool:
+    """Tell whether `score` wrote this file. A table that pandas saved again is the user's."""
+    try:
+        schema = read_schema(path)
+    except pa.ArrowInvalid:
+        with path.open("rb") as file:
+            return file.readline(1000).startswith(b'"file","row","score"')
+    return schema.names[: len(SCHEMA)] == SCHEMA.names and not schema.metadata
 
 
 def scores_of_rows(
@@ -71,63 +117,94 @@ class Scorer(Pile):
 
     keeps_all = False
 
-    def __init__(self, model: Any, names: list[str] | None, write: Callable[..., None]) -> None:
+    def __init__(self, model: Any, names: Any, keep: Sequence[str], output: Output) -> None:
         super().__init__(limit=None, random=None)
-        self.model, self.names, self.write = model, names, write
-        self.held: list[tuple[str, np.ndarray, np.ndarray]] = []
+        self.model, self.columns, self.keep, self.output = model, names, keep, output
+        self.ordered = bool(names)
+        self.held: list[tuple[str, dict[str, Any], np.ndarray]] = []
         self.cells = self.filled = self.blank = 0
 
     def add(self, piece: Piece) -> None:
-        rows = piece.meta["row"]
-        names = self.columns = self.names or list(piece.features)
         if IMAGE in piece.extras:
+            usable = piece.extras[IMAGE].reshape(len(piece), -1).any(axis=1)
+            self.blank += int((~usable).sum())  # a jet's few particles can all miss its image
+            piece, self.columns = piece.take(usable), []
             values = piece.extras[IMAGE].reshape(-1, PIXELS, PIXELS)
-            usable = values.any(axis=(1, 2))  # a jet's few particles can all miss its image
-            values, rows = values[usable], rows[usable]
-            self.blank += int((~usable).sum())
         else:
-            values = np.array([piece.features[name] for name in names], float).T
+            values = np.array([piece.features[name] for name in self.order(piece)], float).T
             self.filled += int(np.isnan(values).any(axis=1).sum())
+        kept = ["row", *filter(IDENTIFIER.fullmatch, piece.meta), *self.keep]
         step = max(1, TASK_CELLS // np.prod(values.shape[1:]))
-        for first in range(0, len(rows), step):
-            self.held.append((piece.file, rows[first : first + step], values[first : first + step]))
-        self.size, self.cells = self.size + len(rows), self.cells + values.size
+        for rows in (slice(first, first + step) for first in range(0, len(values), step)):
+            meta = {name: piece.meta[name][rows] for name in kept}
+            self.held.append((piece.file, meta, values[rows]))
+        self.size, self.cells = self.size + len(values), self.cells + values.size
         if self.cells >= HELD_CELLS:
             self.flush()
 
+    def order(self, piece: Piece) -> list[str]:
+        """Return the features in the model's order. Without names, all files must agree on it."""
+        found = list(piece.features)
+        numbers = getattr(steps_of(self.model)[0], "_numbered_columns", [])
+        if not self.ordered and set(found) == set(numbers):
+            self.columns, self.ordered = numbers, True
+        self.columns = self.columns or found
+        if not self.ordered and found != self.columns:
+            raise InputError(
+                "its columns are in another order than those of the first file, and the model was "
+                "fitted without names. Give the order that it was fitted on, as in --columns "
+                f"{' '.join(self.columns)}"
+            )
+        return list(self.columns)
+
     def flush(self) -> None:
-        tasks = (
-            partial(scores_of_rows, self.model, *held, self.columns, named=bool(self.names))
-            for held in self.held
+        named = bool(feature_names(self.model))
+        results = in_parallel(
+            partial(scores_of_rows, self.model, file, meta["row"], values, self.columns, named)
+            for file, meta, values in self.held
         )
-        results = in_parallel(tasks)
-        for (file, rows, _), scores in zip(self.held, results, strict=True):
-            self.write(file, rows, scores)
+        for (file, meta, _), scores in zip(self.held, results, strict=True):
+            self.output.write(file, meta, scores)
         self.held, self.cells = [], 0
 
 
-def score(model: Any, source: Any, out: Path, cut: str | None = None, **options: Any) -> Scored:
-    """Write the file, row and score of each event. The options are `key` and `layout`."""
-    if (suffix := out.suffix.lower()) not in WRITERS:
+def score(
+    model: Any,
+    source: Any,
+    out: Path,
+    cut: str | None = None,
+    keep: Sequence[str] = (),
+    columns: Sequence[str] | None = None,
+    **options: Any,
+) -> Scored:
+    """Write each event's file, row and score, its run and event numbers, and the columns `keep`.
+
+    `columns` are the features of a model that was fitted without names, in its order. The other
+    options are those of `load_events`, such as `key` and `layout`.
+    """
+    if out.suffix.lower() not in WRITERS:
         raise InputError(f"the scores go to a .parquet or a .csv file, not to {out.name}")
     items = [item for part in resolve(source) for item in part.items]
     if any(isinstance(i.content, Path) and i.content.resolve() == out.resolve() for i in items):
         raise InputError(f"{out} is one of the sources, and would be overwritten")
+    require_replaceable(out, holds_scores)
     names, images = feature_names(model), get_tags(steps_of(model)[0]).input_tags.three_d_array
+    if columns and (names or images):
+        raise InputError("this model knows its features, so it does not take --columns")
+    if taken := set(keep) & set(SCHEMA.names):
+        raise InputError(f"the output has a column {listed(taken)} of its own, so none can be kept")
+    names = names or columns
     options |= {"layout": JET, "images": True} if images else {"columns": names}
     if names or images:  # otherwise a label must still be told from the features
         options |= {"label": False, "weight": False}
     request = Request(cut=Cut(cut) if cut else None, **options)
 
-    with replacing(out) as scratch, WRITERS[suffix](scratch, SCHEMA) as writer:
-
-        def write(file: str, rows: np.ndarray, scores: np.ndarray) -> None:
-            files = pa.repeat(as_text(file) if suffix == ".csv" else file, len(rows))
-            writer.write_table(pa.table([files, rows, scores], schema=SCHEMA))
-
-        scorer = Scorer(model, names, write)
+    with replacing(out) as scratch, Output(scratch) as output:
+        scorer = Scorer(model, names, keep, output)
         removed = sum(
             origin.removed for item in items for origin in scan(item, None, request, scorer)
         )
         scorer.flush()
+        if output.writer is None:
+            output.open(SCHEMA)
     return Scored(scorer.size, removed + scorer.blank, scorer.filled)

@@ -17,18 +17,19 @@ from tqdm import trange
 from hepqml._support.validation import require_whole
 from hepqml.errors import InputError
 from hepqml.metrics.roc import auc_scorer, roc_auc
-from hepqml.models.base import Estimator, own_weights
+from hepqml.models.base import Estimator, groups_of, own_weights
 from hepqml.parallel import in_parallel
 from hepqml.preprocessing import PrincipalComponents
+from hepqml.weights import training_weights
 
 MAX_DISCRETE_VALUES = 20
 FOLDS, BINS = 4, 32
 
 
 class Selection(TransformerMixin, Estimator, ABC):
-    """The best columns come first, so one fit serves every smaller number too.
+    """A transformer that returns the best columns first, so one fit serves any smaller number.
 
-    `aucs_` holds each one's weighted AUC on the training events.
+    `aucs_` holds the weighted AUC of each returned column on the training events.
     """
 
     n_features: int
@@ -45,7 +46,7 @@ class Selection(TransformerMixin, Estimator, ABC):
             )
         weights = own_weights(X, sample_weight, len(values))
         auc = auc_scorer(labels, weights)
-        self._fit(values, np.unique(labels, return_inverse=True)[1], weights)
+        self._fit(values, np.unique(labels, return_inverse=True)[1], weights, groups_of(X, values))
         self.aucs_ = np.array([auc(column) for column in self._reduce(values).T])
         return self
 
@@ -54,7 +55,9 @@ class Selection(TransformerMixin, Estimator, ABC):
         return self._reduce(self._features(X))
 
     @abstractmethod
-    def _fit(self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None: ...
+    def _fit(
+        self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray, groups: np.ndarray
+    ) -> None: ...
 
     @abstractmethod
     def _reduce(self, values: np.ndarray) -> np.ndarray: ...
@@ -64,12 +67,18 @@ class RankedComponents(Selection):
     """The principal components with the best AUC. As in the paper, no feature is standardised.
 
     A component's sign is arbitrary, so each is first turned to have an AUC of at least 0.5.
+
+    Parameters
+    ----------
+    n_features : how many components to keep.
     """
 
     def __init__(self, n_features: int = 5) -> None:
         self.n_features = n_features
 
-    def _fit(self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
+    def _fit(
+        self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray, groups: np.ndarray
+    ) -> None:
         pca, auc = PrincipalComponents(svd_solver="full"), auc_scorer(labels, weights)
         gains = np.array([auc(column) for column in pca.fit_transform(values).T]) - 0.5
         self.numbers_ = np.argsort(-abs(gains), kind="stable")[: self.n_features]
@@ -89,15 +98,27 @@ class BackwardSelection(Selection):
     The classifier is one tree of depth 6, judged by its weighted AUC over four folds. The code
     behind the paper boosts such trees at a rate of 1e-5, at which they are all nearly the first.
     Discrete features take part only if there are too few continuous ones.
+
+    Parameters
+    ----------
+    n_features : how many features to keep.
+    random_state : the seed of the folds.
     """
 
     def __init__(self, n_features: int = 5, random_state: int | None = 0) -> None:
         self.n_features = n_features
         self.random_state = random_state
 
-    def _fit(self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
-        values, labels, weights = (part[weights > 0] for part in (values, labels, weights))
-        if (fewest := np.bincount(labels).min()) < FOLDS:
+    def _fit(
+        self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray, groups: np.ndarray
+    ) -> None:
+        weights = training_weights(values, weights, labels)
+        values, labels, groups, weights = (
+            a[weights > 0] for a in (values, labels, groups, weights)
+        )
+        # One event stands for each group, so that its copies all fall in the same fold.
+        firsts = np.sort(np.unique(groups, return_index=True)[1])
+        if (fewest := np.bincount(labels[firsts], minlength=2).min()) < FOLDS:
             raise InputError(f"selection needs {FOLDS} events of each class, and one has {fewest}")
         kept = [i for i, v in enumerate(values.T) if len(np.unique(v)) > MAX_DISCRETE_VALUES]
         if len(kept) < self.n_features:
@@ -105,10 +126,10 @@ class BackwardSelection(Selection):
         # As in a boosted tree, the cuts fall between quantiles, which halves the time.
         table, dropped = (rankdata(values, axis=0) * BINS // len(values)).astype(np.float32), []
         splitter = StratifiedKFold(FOLDS, shuffle=True, random_state=self.random_state)
-        folds = [
-            [(table[rows], labels[rows], weights[rows]) for rows in fold]
-            for fold in splitter.split(table, labels)
-        ]
+        held = (
+            np.isin(groups, groups[firsts[r]]) for _, r in splitter.split(firsts, labels[firsts])
+        )
+        folds = [[(table[r], labels[r], weights[r]) for r in (~test, test)] for test in held]
         for _ in trange(len(kept) - 1, delay=3, leave=False, desc="backward selection"):
             aucs = in_parallel(partial(_aucs_without_each, kept, *fold) for fold in folds)
             dropped.append(kept.pop(np.mean(list(aucs), axis=0).argmax()))

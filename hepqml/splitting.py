@@ -8,10 +8,11 @@ import numpy as np
 from hepqml._support.validation import event_weights
 from hepqml.data.events import Events
 from hepqml.errors import InputError
+from hepqml.weights import training_weights
 
 
 def split(groups: np.ndarray, sizes: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
-    """Positions for random, disjoint sets of these sizes. No group is shared between two sets.
+    """Return the positions of random sets of these sizes. No two sets share a group.
 
     Where a set ends inside a group, the rest of that group goes unused.
     """
@@ -28,12 +29,12 @@ def split(groups: np.ndarray, sizes: Sequence[int], rng: np.random.Generator) ->
 
 
 def unrelated(groups: np.ndarray, *sets: np.ndarray) -> np.ndarray:
-    """Positions of the events that share no group with any of these sets."""
+    """Return the positions of the events that share no group with any of these sets."""
     return np.flatnonzero(~np.isin(groups, groups[np.concatenate(sets)]))
 
 
 def halves(groups: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Positions of two random halves that hold every event between them and share no group."""
+    """Return the positions of two random halves, which hold every event and share no group."""
     (first,) = split(groups, [len(groups) // 2], rng)
     in_first = np.isin(groups, groups[first])
     if in_first.all():
@@ -44,14 +45,14 @@ def halves(groups: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np
 def held_out(
     groups: np.ndarray, labels: np.ndarray, fraction: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Positions of the rest, and of this share of each class: one event at the least."""
+    """Hold out this fraction of each class. Return the positions of the rest, and of that part."""
     classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
     parts = [r[split(groups[r], [max(1, round(fraction * len(r)))], rng)[0]] for r in classes]
     return unrelated(groups, *parts), np.concatenate(parts)
 
 
 def balanced(events: Events) -> Events:
-    """Those of positive weight, rescaled so that each class sums to half of their number."""
-    kept = events.take(event_weights(events.weights, len(events)) > 0)
-    weights, labels = event_weights(kept.weights, len(kept)), np.asarray(kept.labels)
-    return replace(kept, weights=weights * len(kept) / 2 / np.bincount(labels, weights)[labels])
+    """Return the events with `training_weights`, and without those whose weight is then zero."""
+    given = event_weights(events.weights, len(events))
+    weights = training_weights(events.features.to_numpy(), given, events.labels)
+    return replace(events, weights=weights).take(weights > 0)

@@ -71,9 +71,7 @@ def test_weights_act_and_gaps_take_the_median(quantum):
     events, rare = np.vstack([X, X / 3 + 8]), np.arange(1200) >= 600
     detector = AnomalyDetector(quantum, 0).fit(events, sample_weight=np.where(rare, 1e-5, 1))
     assert roc_auc_score(rare, detector.anomaly_score(events)) > 0.95
-    fits = (
-        AnomalyDetector(quantum, 0).fit(*given) for given in ((events, None, 1.0 - 2 * rare), (X,))
-    )
+    fits = (AnomalyDetector(quantum, 0).fit(*given) for given in ((events, None, 1.0 - rare), (X,)))
     np.testing.assert_allclose(*(fit.anomaly_score(X) for fit in fits), atol=1e-9)
     median = np.quantile(events[:, 1], 0.5, method="lower")
     assert detector.anomaly_score([[0, np.nan, 1]]) == detector.anomaly_score([[0, median, 1]])
@@ -92,7 +90,7 @@ def test_it_beats_the_isolation_forest_on_a_development_signal(sm, quantum):
 
 
 def test_the_one_class_svm_is_libsvms_without_its_fault_on_zero_weights():
-    kernel, weights = QuantumKernel(), np.r_[0, -1, np.ones(298)]
+    kernel, weights = QuantumKernel(), np.r_[0, 0, np.ones(298)]
     theirs = OneClassSVM(kernel=kernel, nu=0.1, tol=1e-5).fit(X[2:300]).decision_function(X[300:])
     ours = OneClassQSVM(nu=0.1).fit(X[:300], sample_weight=weights)
     np.testing.assert_allclose(ours.anomaly_score(X[300:]), -theirs, atol=1e-4)

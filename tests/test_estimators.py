@@ -97,7 +97,7 @@ def test_cross_validation_in_a_pipeline(task):
     X, y, _ = task
     ours, theirs = (
         cross_val_score(make_pipeline(to_angles(3), model), X, y, scoring="roc_auc", cv=3)
-        for model in (QSVC(), SVC(kernel=QuantumKernel()))
+        for model in (QSVC(), SVC(kernel=QuantumKernel(), class_weight="balanced"))
     )
     np.testing.assert_allclose(ours, theirs)
 
@@ -115,11 +115,11 @@ def test_a_pickle_scores_the_same_in_a_new_process(task):
     np.testing.assert_allclose(pickle.loads(answer), detector.anomaly_score(test), atol=1e-12)
 
 
-@pytest.mark.parametrize(("rows", "weight"), [([0], 0.0), (range(0, 200, 10), -0.7)])
-def test_a_weight_of_zero_or_less_is_the_same_as_leaving_the_event_out(task, rows, weight):
+@pytest.mark.parametrize("rows", [[0], range(0, 200, 10)])
+def test_a_weight_of_zero_is_the_same_as_leaving_the_event_out(task, rows):
     X, y, test = task
     weights = np.random.default_rng(1).uniform(0.5, 2, 200)
-    weights[rows] = weight
+    weights[rows] = 0
     kept = weights > 0
     np.testing.assert_array_equal(
         scores(task, weights=weights), scores((X[kept], y[kept], test), weights=weights[kept])
@@ -135,8 +135,8 @@ def test_a_weight_of_zero_or_less_is_the_same_as_leaving_the_event_out(task, row
 
 def test_weights_act_as_in_libsvm_whatever_their_unit(task):
     X, y, test = task
-    weights = np.where(y, 1.8, 0.2)
-    weights /= weights.mean()
+    weights = np.where(X[:, 1] > 0, 1.8, 0.2)
+    weights *= 100 / np.bincount(y, weights)[y]
     expected = SVC(kernel=QuantumKernel()).fit(X, y, weights).decision_function(test)
     np.testing.assert_allclose(scores(task, weights=1e-9 * weights), expected, atol=5e-3)
     assert np.abs(expected - scores(task)).max() > 0.2

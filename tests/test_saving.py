@@ -19,6 +19,7 @@ import hepqml
 from hepqml import InputError, load_model, save_model, saving, scoring
 from hepqml.cli import main
 from hepqml.models import anomaly_detector, baselines
+from hepqml.models.fitting import score
 from hepqml.preprocessing import to_angles
 from hepqml.selection import BackwardSelection, RankedComponents
 
@@ -71,7 +72,7 @@ BASELINES = {
 
 
 def scores(kind, model):
-    return scoring.scores_of(model, (IMAGES if kind == "cnn" else TABLE)[50:] * 1.1)
+    return score(model, (IMAGES if kind == "cnn" else TABLE)[50:] * 1.1)
 
 
 def tolerance(kind):
@@ -91,9 +92,11 @@ def test_every_estimator_comes_back_with_its_scores(kind, tmp_path):
     assert info["features"] == (None if kind == "cnn" else [*"abcd"])
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS | BASELINES)
 def test_a_model_of_format_1_gives_the_scores_that_it_gave(kind):
-    expected = pd.read_csv(STORED / "scores.csv")[kind]
+    expected = pd.read_csv(STORED / ("scores.csv" if kind in KINDS else "baseline_scores.csv"))[
+        kind
+    ]
     np.testing.assert_allclose(
         scores(kind, load_model(STORED / f"{kind}.skops")), expected, atol=tolerance(kind)
     )
@@ -101,7 +104,7 @@ def test_a_model_of_format_1_gives_the_scores_that_it_gave(kind):
 
 def test_pickles_from_release_0_1_give_the_scores_that_they_gave():
     for model, expected in pickle.loads(STORED.with_name("release_0_1.pickle").read_bytes()):
-        np.testing.assert_allclose(scoring.scores_of(model, TABLE), expected, atol=1e-10)
+        np.testing.assert_allclose(score(model, TABLE), expected, atol=1e-10)
 
 
 def test_every_trusted_name_is_a_class():

@@ -25,7 +25,7 @@ def require_whole(least: int, **settings: Any) -> None:
 
 
 def require_between(low: float, high: float, **settings: Any) -> None:
-    """Neither end is allowed."""
+    """Refuse settings outside the open interval from `low` to `high`."""
     for name, value in settings.items():
         if not isinstance(value, Real) or not low < float(value) < high:
             span = f"above {low}" if high == np.inf else f"between {low} and {high}"
@@ -40,7 +40,7 @@ def unmasked(X: Any) -> Any:
 
 
 def finite_matrix(X: Any) -> np.ndarray:
-    """X as float64, of shape (events, features)."""
+    """Return X as float64, of shape (events, features)."""
     try:
         values = np.asarray(unmasked(X), dtype=float)
     except (TypeError, ValueError) as error:
@@ -52,7 +52,7 @@ def finite_matrix(X: Any) -> np.ndarray:
 
 
 def require_finite(values: np.ndarray, names: Sequence[object] | None, gaps: bool = False) -> None:
-    """With `gaps`, NaN is allowed."""
+    """Refuse infinity and, unless `gaps` is true, NaN."""
     finite = ~np.isinf(values) if gaps else np.isfinite(values)
     if not finite.all():
         columns = np.flatnonzero(~finite.all(axis=0)).tolist()
@@ -62,21 +62,45 @@ def require_finite(values: np.ndarray, names: Sequence[object] | None, gaps: boo
         )
 
 
-def require_angles(values: np.ndarray, names: Sequence[object] | None) -> None:
-    """Refuse columns in raw units, such as GeV, which would turn a qubit round many times."""
+def require_angles(
+    values: np.ndarray, names: Sequence[object] | None, bandwidths: ArrayLike = 1
+) -> None:
+    """Refuse columns in raw units, such as GeV, which would turn a qubit round many times.
+
+    `bandwidths` are the radians per unit of each column, for a circuit that scales its inputs down.
+    """
     low, high = np.quantile(values, [0.05, 0.95], axis=0)
-    if len(wide := np.flatnonzero(high - low > MAX_TURNS * 2 * np.pi)):
+    turns = (high - low) * np.minimum(bandwidths, 1) / (2 * np.pi)
+    if len(wide := np.flatnonzero(turns > MAX_TURNS)):
         raise InputError(
-            f"a quantum model takes angles, best within [-pi, pi], but column "
+            "a quantum model takes angles, best within [-pi, pi], but column "
             f"{listed(wide if names is None else (names[i] for i in wide))} spreads far wider "
-            f"(the first from {low[wide[0]]:.3g} to {high[wide[0]]:.3g}). Scale the features, as "
-            "in make_pipeline(MinMaxScaler((-np.pi, np.pi)), model). If the circuit scales them "
-            "itself, set check_angles=False"
+            f"(from {low[wide[0]]:.3g} to {high[wide[0]]:.3g}). Scale the features first, as in "
+            "make_pipeline(MinMaxScaler((-np.pi, np.pi)), model)"
         )
 
 
+def remember_columns(estimator: Any, X: Any) -> None:
+    """Record a DataFrame's columns if they are numbers. scikit-learn records only text."""
+    vars(estimator).pop("_numbered_columns", None)
+    if hasattr(X, "columns") and not any(isinstance(name, str) for name in X.columns):
+        estimator._numbered_columns = [str(name) for name in X.columns]
+
+
+def in_training_order(estimator: Any, X: Any) -> Any:
+    """Return X with its columns, if it has any, in the order in which the estimator saw them."""
+    if not hasattr(X, "columns"):
+        return X
+    if hasattr(estimator, "feature_names_in_"):
+        return require_columns(X, list(estimator.feature_names_in_), "X", "the training events")
+    numbers = getattr(estimator, "_numbered_columns", None)
+    if numbers and all(str(name).isdigit() or str(name) in numbers for name in X.columns):
+        return require_columns(X.rename(columns=str), numbers, "X", "the training events").values
+    return X
+
+
 def require_columns(table: Any, names: Sequence[object], what: str, reference: str) -> Any:
-    """The DataFrame with its columns in the order of `names`, which must be the same set."""
+    """Return the DataFrame with its columns in the order of `names`, which must be the same set."""
     missing = [name for name in names if name not in table.columns]
     extra = [name for name in table.columns if name not in names]
     if missing or extra:

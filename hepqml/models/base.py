@@ -8,16 +8,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.pipeline import Pipeline
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from hepqml._support.validation import (
     event_weights,
+    in_training_order,
     listed,
-    require_columns,
+    remember_columns,
     require_finite,
     unmasked,
 )
@@ -33,20 +33,6 @@ def continuous_score(classifier: Any, X: ArrayLike) -> np.ndarray:
     return np.asarray(classifier.predict_proba(X)[:, 1])
 
 
-def steps_of(model: Any) -> list[Any]:
-    """The estimators of a pipeline, however it is nested, or else the model alone."""
-    if not isinstance(model, Pipeline):
-        return [model]
-    return [
-        s for _, step in model.steps if step not in (None, "passthrough") for s in steps_of(step)
-    ]
-
-
-def feature_names(model: Any) -> list[str] | None:
-    names = getattr(steps_of(model)[0], "feature_names_in_", None)
-    return None if names is None else list(names)
-
-
 def own_weights(X: Any, weights: ArrayLike | None, n_events: int) -> np.ndarray:
     """Return `weights`, or the weights of X if it is an `Events`, or else ones."""
     brought = X.weights if isinstance(X, Events | JetImages) else None
@@ -56,6 +42,23 @@ def own_weights(X: Any, weights: ArrayLike | None, n_events: int) -> np.ndarray:
 def groups_of(X: Any, values: np.ndarray) -> np.ndarray:
     """Return a number that copies and re-decays of an event share. A split keeps them together."""
     return (X if isinstance(X, Events) else Events(pd.DataFrame(values))).groups
+
+
+def require_background(X: Any) -> None:
+    if isinstance(X, Events | JetImages) and X.labels is not None and len(np.unique(X.labels)) > 1:
+        raise InputError(
+            "a detector is fitted on background alone, but these events have both labels; "
+            "pass events.take(events.labels == 0)"
+        )
+
+
+def copied(kernel: Any) -> Any:
+    """Return a copy that keeps what the kernel has learnt, which `clone` would forget."""
+    if not hasattr(kernel, "get_params"):
+        return kernel
+    copy = clone(kernel)
+    vars(copy).update({name: copied(value) for name, value in vars(kernel).items()})
+    return copy
 
 
 class Estimator(BaseEstimator):
@@ -71,11 +74,20 @@ class Estimator(BaseEstimator):
         super().set_params(**params)
         return self
 
+    def __sklearn_clone__(self) -> Self:
+        """A model uses its kernel as it is given, so a clone keeps the kernel's training."""
+        copy: Self = super().__sklearn_clone__()
+        if "kernel" in vars(self):
+            vars(copy)["kernel"] = copied(self.kernel)
+        return copy
+
     def _features(self, X: Any, reset: bool = False) -> np.ndarray:
-        """X as finite float64. After `fit`, a DataFrame's columns are matched by name."""
+        """Return X as finite float64. After `fit`, a DataFrame's columns are matched by name."""
         X = X.features if isinstance(X, Events) else unmasked(X)
-        if not reset and hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
-            X = require_columns(X, list(self.feature_names_in_), "X", "the training events")
+        if reset:
+            remember_columns(self, X)
+        else:
+            X = in_training_order(self, X)
         try:
             values: np.ndarray = validate_data(
                 self, X, reset=reset, dtype=np.float64, ensure_all_finite=False
@@ -88,38 +100,35 @@ class Estimator(BaseEstimator):
 
 
 class Detector(Estimator, ABC):
-    """It is fitted on background alone."""
+    """An estimator that is fitted on background alone."""
 
     @abstractmethod
     def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
-        """One number per event; larger is more anomalous."""
+        """Return one number per event. A larger one is more anomalous."""
 
     def score_samples(self, X: Events | ArrayLike) -> np.ndarray:
-        """The negated anomaly score, which is scikit-learn's convention for outlier detectors."""
+        """Return the negated anomaly score, as scikit-learn's outlier detectors do."""
         return -self.anomaly_score(X)
 
     def _training_values(
         self, X: Any, sample_weight: ArrayLike | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Those of `_background` as an array, with weights whose mean is 1."""
+        """Return the training events as an array, and positive weights whose mean is 1."""
         background = self._background(X, sample_weight)
-        weights = event_weights(background.weights, len(background))
-        return background.features.to_numpy(), weights / weights.mean()
+        return background.features.to_numpy(), np.asarray(background.weights)
 
     def _background(self, X: Any, sample_weight: ArrayLike | None) -> Events:
-        """A detector's training events: those of positive weight. `Events` bring their own."""
-        if isinstance(X, Events) and X.labels is not None and len(np.unique(X.labels)) > 1:
-            raise InputError(
-                "a detector is fitted on background alone, but these events have both labels; "
-                "pass events.take(events.labels == 0)"
-            )
-        values = self._features(X, reset=True)
+        """Return the training events that have a weight."""
+        values, weights = self._weighted(X, sample_weight)
         table = pd.DataFrame(values, columns=getattr(self, "feature_names_in_", None))
         events = replace(X, features=table) if isinstance(X, Events) else Events(table)
-        if sample_weight is None and events.weights is None:
-            return events
-        weights = training_weights(values, own_weights(X, sample_weight, len(values)))
         return replace(events, weights=weights).take(weights > 0)
+
+    def _weighted(self, X: Any, sample_weight: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return all the events as an array, and their `training_weights`."""
+        require_background(X)
+        values = self._features(X, reset=True)
+        return values, training_weights(values, own_weights(X, sample_weight, len(values)))
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -160,7 +169,7 @@ class Classifier(ClassifierMixin, Estimator):
     def _validation(
         self, given: Any, classes: np.ndarray, checked: Callable[[Any], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The values, positions among `classes`, and weights of (X, y) or (X, y, weights)."""
+        """Turn (X, y) or (X, y, weights) into values, positions among `classes`, and weights."""
         if not isinstance(given, tuple | list) or len(given) not in (2, 3):
             raise InputError("validation must be (X, y) or (X, y, weights)")
         X, y, weights = (*given, None)[:3]

@@ -1,4 +1,4 @@
-"""Classical detectors that need only the background, to set the scale for the others."""
+"""Classical detectors that need only the background, as baselines for the others."""
 
 from abc import abstractmethod
 from typing import Any, Self
@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from hepqml.data.events import Events
 from hepqml.models.base import Detector
+from hepqml.weights import unweighted
 
 AUTOENCODER_EPOCHS = 30
 
@@ -68,7 +69,7 @@ class Mixture(Baseline):
     def _fit(self, values: np.ndarray, weights: np.ndarray) -> None:
         self.scaler_ = StandardScaler().fit(values, sample_weight=weights)
         self.mixture_ = GaussianMixture(4, max_iter=1000, random_state=self.random_state)
-        self.mixture_.fit(self.scaler_.transform(unweighted(values, weights)))
+        self.mixture_.fit(self.scaler_.transform(values[unweighted(weights)]))
 
     def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
         return -self.mixture_.score_samples(self.scaler_.transform(self._features(X)))
@@ -80,16 +81,11 @@ class Neighbours(Baseline):
     def _fit(self, values: np.ndarray, weights: np.ndarray) -> None:
         self.scaler_ = StandardScaler().fit(values, sample_weight=weights)
         self.index_ = NearestNeighbors(n_neighbors=min(10, len(values)), algorithm="brute")
-        self.index_.fit(self.scaler_.transform(unweighted(values, weights)))
+        self.index_.fit(self.scaler_.transform(values[unweighted(weights)]))
 
     def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
         distances, _ = self.index_.kneighbors(self.scaler_.transform(self._features(X)))
         return np.asarray(distances.mean(axis=1))
-
-
-def unweighted(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each event about as often as its weight says, for a method that takes no weights."""
-    return values[np.searchsorted(weights.cumsum(), np.arange(len(values)) + 0.5)]
 
 
 class Autoencoder(Baseline):

@@ -11,10 +11,16 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
 
-from hepqml._support.validation import listed, require_columns, unmasked
+from hepqml._support.validation import (
+    in_training_order,
+    listed,
+    remember_columns,
+    require_columns,
+    unmasked,
+)
 from hepqml.data.events import Events, JetImages
 from hepqml.errors import InputError
-from hepqml.models.base import Estimator, own_weights
+from hepqml.models.base import Estimator, own_weights, require_background
 from hepqml.weights import training_weights, unweighted
 
 
@@ -51,13 +57,13 @@ def fit(
     array([0., 1.])
     """
     model, data = seeded(model, random_state), features_of(X)
-    steps, labels = steps_of(model), getattr(X, "labels", None) if has_features(X) else None
-    if y is not None or needs_labels(model):
-        y = np.asarray(labels if y is None else y).ravel()
+    steps = steps_of(model)
+    if y is None and not needs_labels(model):
+        require_background(X)
+    else:
+        y = np.asarray(X.labels if y is None and are_events(X) else y).ravel()
         if len(y) != len(data):
             raise InputError(f"a classifier needs a label for each of the {len(data):,} events")
-    elif labels is not None and len(np.unique(labels)) > 1:
-        raise InputError("a detector is fitted on background alone, but these events have labels")
     weights = training_weights(np.asarray(data), own_weights(X, weights, len(data)), y)
     rows = np.flatnonzero(weights)
     if not takes(steps[-1], "sample_weight"):
@@ -66,7 +72,8 @@ def fit(
     y, weights = None if y is None else y[rows], weights[rows]
     # Our own estimators keep related events together when they split them.
     events = replace(X, weights=None).take(rows) if isinstance(X, Events) else None
-    held = validation_events(validation)
+    remember_columns(steps[0], data)
+    held = validation_events(validation, data)
 
     for position, step in enumerate(steps, 1):
         options = fit_options(step, weights, held)
@@ -80,7 +87,7 @@ def fit(
             data = step.fit_transform(given, y, **options)
         else:
             data = step.fit(given, y, **options).transform(data)
-        if held and any(fit_options(later, np.ones(1), held) for later in steps[position:]):
+        if held and any(validation_argument(later) for later in steps[position:]):
             held = step.transform(held[0]), *held[1:]
     return model
 
@@ -98,9 +105,7 @@ def score(model: Any, X: Any) -> np.ndarray:
         are matched by name.
     """
     *transformers, last = steps_of(model)
-    data, names = features_of(X), feature_names(model)
-    if names and isinstance(data, pd.DataFrame):
-        data = require_columns(data, names, "X", "the training events")
+    data = in_training_order(steps_of(model)[0], features_of(X))
     for transformer in transformers:
         data = transformer.transform(data)
     if hasattr(last, "best_estimator_"):  # a search over parameters
@@ -110,23 +115,27 @@ def score(model: Any, X: Any) -> np.ndarray:
     if hasattr(last, "decision_scores_"):  # PyOD's convention: larger is more anomalous
         return np.asarray(last.decision_function(data))
     if needs_labels(last):
-        if len(getattr(last, "classes_", (0, 1))) != 2:
-            raise InputError(
-                f"a classifier of {len(last.classes_)} classes ({listed(last.classes_)}) has no "
-                "single score. Train it on two classes, background and signal"
-            )
-        if hasattr(last, "decision_function"):
-            return np.asarray(last.decision_function(data))
-        if hasattr(last, "predict_proba"):
-            return np.asarray(last.predict_proba(data))[:, 1]
-    elif hasattr(last, "decision_function"):  # scikit-learn's convention: larger is more normal
-        return -np.asarray(last.decision_function(data))
-    elif hasattr(last, "score_samples"):
-        return -np.asarray(last.score_samples(data))
-    raise InputError(
-        f"this {type(last).__name__} gives no score. It needs one of the methods "
-        "anomaly_score, decision_function, predict_proba or score_samples"
-    )
+        return classifier_score(last, data)
+    # In scikit-learn's convention, a larger score is more normal.
+    return -np.asarray(scoring_method(last, "decision_function", "score_samples")(data))
+
+
+def classifier_score(classifier: Any, X: Any) -> np.ndarray:
+    """Return a score that is larger for the second of a classifier's two classes."""
+    if len(classes := getattr(classifier, "classes_", (0, 1))) != 2:
+        raise InputError(
+            f"a classifier of {len(classes)} classes ({listed(classes)}) has no single score. "
+            "Train it on two classes, background and signal"
+        )
+    scores = np.asarray(scoring_method(classifier, "decision_function", "predict_proba")(X))
+    return scores if scores.ndim == 1 else scores[:, -1]
+
+
+def scoring_method(model: Any, *names: str) -> Any:
+    for name in names:
+        if hasattr(model, name):
+            return getattr(model, name)
+    raise InputError(f"a {type(model).__name__} gives no score, as it lacks {' and '.join(names)}")
 
 
 def needs_labels(model: Any) -> bool:
@@ -153,13 +162,13 @@ def feature_names(model: Any) -> list[Any] | None:
     return None if names is None else list(names)
 
 
-def has_features(X: Any) -> bool:
+def are_events(X: Any) -> bool:
     return isinstance(X, Events | JetImages)
 
 
 def features_of(X: Any) -> Any:
     """Return a DataFrame or an array, which any estimator takes."""
-    if has_features(X):
+    if are_events(X):
         return X.features if isinstance(X, Events) else X.images
     return X if isinstance(X, pd.DataFrame) else np.asarray(unmasked(X))
 
@@ -190,24 +199,34 @@ def takes(step: Any, name: str) -> bool:
     return name in parameters or (hands_on and inner is not None and takes(inner, name))
 
 
-def validation_events(given: Any) -> tuple[Any, ...] | None:
+def validation_events(given: Any, training: Any) -> tuple[Any, ...] | None:
     """Return (features, labels, weights), or None."""
     if given is None:
         return None
-    parts = (given, given.labels) if has_features(given) else given
+    parts = (given, given.labels) if are_events(given) else given
     if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
         raise InputError("validation must be labelled events, (X, y) or (X, y, weights)")
     X, y, weights = (*parts, None)[:3]
-    return features_of(X), y, own_weights(X, weights, len(X))
+    data = features_of(X)
+    if isinstance(data, pd.DataFrame) and isinstance(training, pd.DataFrame):
+        data = require_columns(data, list(training.columns), "validation", "the training events")
+    return data, y, own_weights(X, weights, len(X))
+
+
+def validation_argument(step: Any) -> str | None:
+    """Return the name under which `step.fit` takes validation events: ours or scikit-learn's."""
+    if takes(step, "X_val") and getattr(step, "early_stopping", None) is True:
+        return "X_val"
+    return "validation" if takes(step, "validation") else None
 
 
 def fit_options(step: Any, weights: np.ndarray, held: tuple[Any, ...] | None) -> dict[str, Any]:
     options: dict[str, Any] = {}
     if not np.allclose(weights, 1) and takes(step, "sample_weight"):
         options["sample_weight"] = weights
-    if held and takes(step, "validation"):
+    if held and validation_argument(step) == "validation":
         options["validation"] = held
-    elif held and takes(step, "X_val") and getattr(step, "early_stopping", None) is True:
+    elif held and validation_argument(step):
         X, y, signed = held
         balanced = training_weights(np.asarray(X), signed, np.asarray(y))
         options |= {"X_val": X, "y_val": y, "sample_weight_val": balanced}

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-import psutil
 from scipy.optimize import minimize
 
+from hepqml._support.memory import require_memory
 from hepqml._support.threads import in_blocks
-from hepqml.errors import InputError
+from hepqml.models.kernels import Kernel, matrix
 
-Kernel = Callable[..., np.ndarray]
 RANK, BLOCK = 1000, 1024
 SMOOTHING = (0.3, 0.03)  # the widths over which the hinge is rounded, in turn; the margin is 1
 
@@ -23,20 +22,18 @@ class Nystroem:
     def __init__(self, kernel: Kernel, X: np.ndarray, rng: np.random.Generator) -> None:
         self.kernel, self.rows = kernel, np.sort(rng.permutation(len(X))[:RANK])
         self.landmarks = X[self.rows]
-        values, vectors = np.linalg.eigh(kernel(self.landmarks, self.landmarks))
-        kept = values > 1e-9 * values[-1]
+        values, vectors = np.linalg.eigh(matrix(kernel, self.landmarks, self.landmarks))
+        # Shot noise makes some eigenvalues negative, and as many small ones meaningless.
+        kept = values > max(1e-9 * values[-1], -values[0])
         self.projection = vectors[:, kept] / np.sqrt(values[kept])
 
     def features(self, X: np.ndarray) -> np.ndarray:
-        return np.asarray(self.kernel(X, self.landmarks) @ self.projection)
+        return np.asarray(matrix(self.kernel, X, self.landmarks) @ self.projection)
 
     def all_features(self, X: np.ndarray) -> np.ndarray:
-        """In single precision, which halves their memory."""
-        size, free = 4 * len(X) * self.projection.shape[1], psutil.virtual_memory().available
-        if size > free:
-            raise InputError(
-                f"{len(X):,} events need {size / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free"
-            )
+        """Return the features in single precision, which halves their memory."""
+        size = 4 * len(X) * self.projection.shape[1]
+        require_memory(size, f"a fit to {len(X):,} events", "Use fewer events.")
         table = np.empty((len(X), self.projection.shape[1]), np.float32)
         for first in range(0, len(X), 8 * BLOCK):
             table[first : first + 8 * BLOCK] = self.features(X[first : first + 8 * BLOCK])
@@ -46,7 +43,7 @@ class Nystroem:
 def hinge_minimum(
     features: np.ndarray, signs: np.ndarray, costs: np.ndarray, reward: float = 0.0
 ) -> tuple[np.ndarray, float]:
-    """The w and b that minimise |w|^2 / 2 + sum(costs hinge(signs (features w + b))) + reward b.
+    """Find w, b that minimise |w|^2 / 2 + sum(costs hinge(signs (features w + b))) + reward b.
 
     That is an SVC's primal problem, or with a reward and one sign a one-class SVM's. liblinear
     would take four times the memory of the features, and has no weights for one class.
@@ -73,7 +70,7 @@ def hinge_minimum(
 def explained_directions(
     approximation: Nystroem, X: np.ndarray, weights: np.ndarray, noise: float
 ) -> np.ndarray:
-    """D such that a Gaussian process's variance at x is K(x, x) - |K(x, landmarks) D|^2.
+    """Return D such that a Gaussian process's variance at x is K(x, x) - |K(x, landmarks) D|^2.
 
     This is the projected process, equation 8.27 of Rasmussen and Williams (2006).
     """
@@ -88,7 +85,7 @@ def explained_directions(
 
 
 def blockwise(score: Callable[[np.ndarray], np.ndarray], X: np.ndarray, cost: int) -> np.ndarray:
-    """One number per event, on all cores. `cost` is in nanoseconds an event."""
+    """Return one score per event, computed on all cores. `cost` is in nanoseconds per event."""
     scores = np.empty(len(X))
     in_blocks(lambda rows: scores.__setitem__(rows, score(X[rows])), len(X), BLOCK, cost * len(X))
     return scores

@@ -1,17 +1,20 @@
 """Anomaly detection by learning to tell background events from scrambled ones."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from hepqml._support.validation import require_whole
 from hepqml.data.events import Events
 from hepqml.errors import InputError
-from hepqml.models.base import Detector, continuous_score
+from hepqml.models.fitting import classifier_score, fit, needs_labels
+from hepqml.models.missing import ImputingDetector
 from hepqml.models.qsvc import QSVC
 from hepqml.preprocessing import to_angles
 from hepqml.scrambling import Rules, Strength, scramble
@@ -19,9 +22,9 @@ from hepqml.splitting import balanced, halves
 
 
 def against_scrambled(background: Events, strength: Strength, rules: Rules, seed: Any) -> Events:
-    """The events with a random half of them scrambled and labelled 1.
+    """Return the events with a random half of them scrambled and labelled 1.
 
-    No scrambled event has its original, or a re-decay of it, in the other half.
+    No scrambled event has its original, a copy or a re-decay of it, in the other half.
     """
     rng = np.random.default_rng(seed)
     plain, other = halves(background.groups, rng)
@@ -33,22 +36,26 @@ def against_scrambled(background: Events, strength: Strength, rules: Rules, seed
 
 
 def training_set(background: Events, strength: Strength, rules: Rules, seed: Any) -> Events:
-    """`against_scrambled` for the events of positive weight, with the classes weighing the same."""
+    """Return `against_scrambled`, with no negative weight and the classes weighing the same."""
     if background.weights is None:
         return against_scrambled(background, strength, rules, seed)
-    positive = background.take(background.weights > 0)
+    positive = balanced(replace(background, labels=None))
     return balanced(against_scrambled(positive, strength, rules, seed))
 
 
-class ScramblingDetector(Detector):
-    """The pipeline of Schuhmacher et al., Fig. 1: scramble, PCA, scale to [-pi, pi], classify.
+class ScramblingDetector(ImputingDetector):
+    """A detector that learns to tell background events from scrambled ones. It takes raw features.
+
+    These are the steps of Schuhmacher et al., Fig. 1: scramble half of the events, take principal
+    components, scale them to [-pi, pi], and classify.
 
     Parameters
     ----------
-    classifier : any scikit-learn classifier with a continuous score; by default a `QSVC`.
+    classifier : any scikit-learn classifier or pipeline with a continuous score, by default a
+        `QSVC`. For a circuit of your own, give `QSVC(kernel)`.
     strength, rules : as in `hepqml.scramble`.
-    n_features : how many principal components, and so qubits, the classifier gets.
-    random_state : seeds the scrambling, and the classifier if it has no seed of its own.
+    n_features : how many principal components the classifier gets.
+    random_state : the seed of the scrambling, and of every step that has no seed of its own.
     preprocessing : a transformer from features to angles, such as `to_angles` makes, in place of
         the paper's PCA and scaling. It is fitted with the labels, and `n_features` is then unused.
 
@@ -79,27 +86,25 @@ class ScramblingDetector(Detector):
     def fit(
         self, X: Events | ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Train on background events, half of them scrambled. `y` is ignored.
-
-        `Events` bring their weights, and their re-decays stay together. Events of zero or negative
-        weight are left out; the other weights act on the classifier, with the classes balanced.
-        """
+        """Train on background events. Negative weights are resampled, and `y` is ignored."""
         background = self._background(X, sample_weight)
-        if self.preprocessing is None:
+        classifier: Any = QSVC() if self.classifier is None else self.classifier
+        if callable(classifier) or not hasattr(classifier, "fit") or not needs_labels(classifier):
+            raise InputError(
+                f"classifier must be a scikit-learn classifier, not {classifier!r}. "
+                "For a kernel or a circuit, give QSVC(kernel)"
+            )
+        preprocessing = self.preprocessing
+        if preprocessing is None:
             self._check_size(*background.features.shape)
+            preprocessing = to_angles(self.n_features)
 
         rng = np.random.default_rng(self.random_state)
         training = training_set(background, self.strength, self.rules, rng)
-        preprocessing = (
-            to_angles(self.n_features) if self.preprocessing is None else clone(self.preprocessing)
-        )
-        angles = preprocessing.fit_transform(training.features.to_numpy(), training.labels)
-        classifier: BaseEstimator = QSVC() if self.classifier is None else clone(self.classifier)
-        if classifier.get_params().get("random_state", 0) is None:
-            classifier.set_params(random_state=int(rng.integers(2**31)))
-        weighting = {} if training.weights is None else {"sample_weight": training.weights}
-        self.classifier_ = classifier.fit(angles, training.labels, **weighting)
-        self.preprocessing_ = preprocessing
+        # The steps get no names of columns, since they will score plain arrays.
+        unnamed = replace(training, features=pd.DataFrame(training.features.to_numpy()))
+        steps = Pipeline([("preprocessing", preprocessing), ("classifier", classifier)])
+        self.preprocessing_, self.classifier_ = fit(steps, unnamed, random_state=rng)
         return self
 
     def _check_size(self, n_events: int, n_columns: int) -> None:
@@ -115,7 +120,7 @@ class ScramblingDetector(Detector):
             )
 
     def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
-        """One number per event; larger is more anomalous."""
+        """Return one number per event. A larger one is more anomalous."""
         check_is_fitted(self)
-        angles = self.preprocessing_.transform(self._features(X))
-        return continuous_score(self.classifier_, angles)
+        angles = self.preprocessing_.transform(self._filled(self._features(X)))
+        return classifier_score(self.classifier_, angles)
