@@ -15,6 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hepqml._support.validation import in_training_order, listed, remember_columns, unmasked
 from hepqml.errors import InputError
 
+__all__ = ["to_angles"]
+
 ANGLES = (-np.pi, np.pi)
 
 

@@ -18,6 +18,8 @@ from hepqml.errors import InputError
 from hepqml.models.fitting import feature_names
 from hepqml.run.provenance import versions
 
+__all__ = ["load_model", "model_info", "save_model"]
+
 FORMAT, VERSION, HEADER = "hepqml model", 1, "hepqml.json"
 # Beside what skops itself trusts. Files hold these names, so a class that moves needs a migration.
 TRUSTED = [
@@ -114,7 +116,7 @@ def header_of(file: Path) -> dict[str, Any] | None:
 
 
 def model_info(path: str | Path) -> dict[str, Any]:
-    """Return a saved model's class, features, versions and provenance, without loading it."""
+    """Return the class, features, versions and provenance of the model at `path`, unloaded."""
     if (header := header_of(Path(path).expanduser())) is None:
         raise InputError(f"{path} is not a model from hepqml.save_model, or is damaged")
     if header["version"] > VERSION:

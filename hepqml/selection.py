@@ -22,6 +22,8 @@ from hepqml.parallel import in_parallel
 from hepqml.preprocessing import PrincipalComponents
 from hepqml.weights import training_weights
 
+__all__ = ["BackwardSelection", "RankedComponents"]
+
 MAX_DISCRETE_VALUES = 20
 FOLDS, BINS = 4, 32
 

@@ -30,6 +30,7 @@ from hepqml import (
 )
 from hepqml.models.baselines import Mahalanobis, Neighbours
 from hepqml.models.fitting import fit, score
+from hepqml.models.scrambling_detector import against_scrambled
 from hepqml.preprocessing import to_angles
 from hepqml.weights import training_weights
 
@@ -79,6 +80,20 @@ def test_a_small_cross_section_changes_nothing(model):
     plain, small = (score(fit(model, X, Y, w), TEST) for w in (None, np.where(Y, 1e-4, 1)))
     np.testing.assert_allclose(small, plain, atol=1e-6)
     assert roc_auc_score(Y, plain) > 0.8
+
+
+def test_copies_of_an_event_stay_on_one_side_of_a_split_inside_an_estimator(monkeypatch):
+    folds, judge = [], selection._aucs_without_each
+    monkeypatch.setattr(selection, "_aucs_without_each", lambda *a: folds.append(a) or judge(*a))
+    names = 1 + np.arange(400) / 1e4  # each event's weight tells which it is
+    selection.BackwardSelection(2).fit(np.tile(X, (3, 1)), np.tile(Y, 3), np.tile(names, 3))
+    for _, training, test in folds:
+        assert len(training[2]) + len(test[2]) == 1200
+        assert not set(training[2]) & set(test[2])
+
+    copies = Events(pd.DataFrame(np.tile(X, (2, 1))))
+    scrambled = against_scrambled(copies, "medium", "physical", 0)
+    assert set(np.bincount(scrambled.groups)) == {2}
 
 
 def test_qsvc_balances_the_classes_by_itself():

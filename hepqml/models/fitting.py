@@ -1,6 +1,5 @@
 """Fit and score any scikit-learn estimator or pipeline, in one way."""
 
-from dataclasses import replace
 from inspect import signature
 from numbers import Integral
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detector
 from sklearn.pipeline import Pipeline
 
 from hepqml._support.validation import (
@@ -20,7 +19,7 @@ from hepqml._support.validation import (
 )
 from hepqml.data.events import Events, JetImages
 from hepqml.errors import InputError
-from hepqml.models.base import Estimator, own_weights, require_background
+from hepqml.models.base import Estimator, groups_of, own_weights, require_background
 from hepqml.weights import training_weights, unweighted
 
 
@@ -68,18 +67,19 @@ def fit(
     rows = np.flatnonzero(weights)
     if not takes(steps[-1], "sample_weight"):
         rows, weights = rows[unweighted(weights[rows])], np.ones(len(weights))
+    # Our own estimators keep related events together in a split. The raw features tell them best.
+    ours = data.ndim == 2 and any(isinstance(step, Estimator) for step in steps)
+    meta = pd.DataFrame({"generator_event": groups_of(X, data)[rows]} if ours else {})
     data = data.iloc[rows] if isinstance(data, pd.DataFrame) else data[rows]
     y, weights = None if y is None else y[rows], weights[rows]
-    # Our own estimators keep related events together when they split them.
-    events = replace(X, weights=None).take(rows) if isinstance(X, Events) else None
     remember_columns(steps[0], data)
     held = validation_events(validation, data)
 
     for position, step in enumerate(steps, 1):
         options = fit_options(step, weights, held)
         given = data
-        if events is not None and isinstance(step, Estimator):
-            given = replace(events, features=pd.DataFrame(data).reset_index(drop=True))
+        if ours and isinstance(step, Estimator) and np.ndim(data) == 2:
+            given = Events(pd.DataFrame(data, copy=False).reset_index(drop=True), meta=meta)
         if position == len(steps):
             step.fit(given, y, **options)
             break
@@ -114,10 +114,11 @@ def score(model: Any, X: Any) -> np.ndarray:
         return np.asarray(last.anomaly_score(data))
     if hasattr(last, "decision_scores_"):  # PyOD's convention: larger is more anomalous
         return np.asarray(last.decision_function(data))
-    if needs_labels(last):
-        return classifier_score(last, data)
-    # In scikit-learn's convention, a larger score is more normal.
-    return -np.asarray(scoring_method(last, "decision_function", "score_samples")(data))
+    outliers = isinstance(last, BaseEstimator) and is_outlier_detector(last)
+    if outliers or (hasattr(last, "score_samples") and not needs_labels(last)):
+        # In scikit-learn's convention, a larger score is more normal.
+        return -np.asarray(scoring_method(last, "decision_function", "score_samples")(data))
+    return classifier_score(last, data)
 
 
 def classifier_score(classifier: Any, X: Any) -> np.ndarray:

@@ -26,9 +26,11 @@ def against_scrambled(background: Events, strength: Strength, rules: Rules, seed
 
     No scrambled event has its original, a copy or a re-decay of it, in the other half.
     """
-    rng = np.random.default_rng(seed)
-    plain, other = halves(background.groups, rng)
-    events = background.take(np.concatenate([plain, other]))
+    rng, groups = np.random.default_rng(seed), background.groups
+    plain, other = halves(groups, rng)
+    # Once they are scrambled, copies could no longer be told by their values.
+    marked = replace(background, meta=background.meta.assign(generator_event=groups))
+    events = marked.take(np.concatenate([plain, other]))
     scrambled = scramble(events.features[len(plain) :], strength, rules, rng)
     features = pd.concat([events.features[: len(plain)], scrambled])
     labels = np.repeat([0, 1], [len(plain), len(other)])

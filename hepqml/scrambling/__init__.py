@@ -26,7 +26,7 @@ def scramble(
     rules: Rules = "physical",
     random_state: Any = None,
 ) -> pd.DataFrame:
-    """A scrambled copy of `features`, with the same rows and columns.
+    """Return a scrambled copy of `features`, with the same rows and columns.
 
     The 23 single-lepton features follow Schuhmacher et al., Appendix B. Any other column gets
     Gaussian noise of its own standard deviation at medium strength; counts stay whole, and flags
@@ -34,12 +34,19 @@ def scramble(
 
     Parameters
     ----------
+    features : the events, as a DataFrame, an array or `Events`.
     strength : "low", "medium", "high", or a multiple of medium.
     rules : "paper" is Appendix B as printed. "physical" also repairs the artefacts by which a
         classifier can tell scrambled events without learning any physics. A mapping is "physical"
         with some columns overridden, each by "keep", "gaussian", "positive", "count",
         "proportional" or a function of (values, strength as a multiple of medium, generator).
     random_state : anything that `numpy.random.default_rng` takes.
+
+    Examples
+    --------
+    >>> events = pd.DataFrame({"pt": [30.5, 80.25, 55.0], "is_muon": [0, 1, 1]})
+    >>> scramble(events, random_state=0).is_muon.tolist()
+    [0.0, 1.0, 1.0]
     """
     factor = STRENGTHS.get(strength) if isinstance(strength, str) else strength
     if not isinstance(factor, Real) or not 0 <= factor < np.inf:
@@ -49,7 +56,7 @@ def scramble(
     if isinstance(features, Events):
         features = features.features
     values = finite_matrix(features)
-    table = pd.DataFrame(features)
+    table = features if isinstance(features, pd.DataFrame) else pd.DataFrame(values)
     if table.columns.has_duplicates:
         raise InputError(f"column {listed(table.columns[table.columns.duplicated()])} is repeated")
     original = dict(zip(table.columns, np.ascontiguousarray(values.T), strict=True))
