@@ -45,23 +45,16 @@ def agree(new, stored):
     return True
 
 
-class Cell(nbval.plugin.IPyNbCell):
-    def compare_outputs(self, test, ref, skip_compare=None):
-        skipped = self.parent.skip_compare
+def compare_outputs(cell, test, ref, exactly=nbval.plugin.IPyNbCell.compare_outputs):
+    def text(outputs):
+        parts = [output.get("data") or {output.name: output.text} for output in outputs]
+        kept = (v for part in parts for k, v in part.items() if k not in cell.parent.skip_compare)
+        return cell.sanitize("\n".join(map(str, kept)))
 
-        def text(outputs):
-            parts = [o.get("data") or {o.get("name"): o.get("text", "")} for o in outputs]
-            shown = (v for p in parts for k, v in p.items() if k not in skipped)
-            return self.sanitize("\n".join(map(str, shown)))
-
-        test, ref = ([o for o in outputs if o.get("name") != "stderr"] for outputs in (test, ref))
-        same = len(test) == len(ref) and agree(text(test), text(ref))
-        return same or super().compare_outputs(
-            test, ref, skip_compare
-        )  # nbval shows the difference
+    return agree(text(test), text(ref)) or exactly(cell, test, ref)  # which shows the difference
 
 
-nbval.plugin.IPyNbCell = Cell
+nbval.plugin.IPyNbCell.compare_outputs = compare_outputs
 
 
 @pytest.hookimpl(wrapper=True)
