@@ -1,6 +1,7 @@
 """The `hepqml` command. Each subcommand imports what it needs, so that help appears at once."""
 
 import argparse
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,12 +9,18 @@ from typing import Any
 
 from hepqml.errors import DeviceError, InputError
 
+SOURCE_OPTIONS = ("cut", "key", "layout", "define", "missing", "columns")
+
+
+def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
 
 def run(arguments: argparse.Namespace) -> int:
     from hepqml.run import runner
 
-    given = {name: value for name, (value,) in arguments.parameter.items()}
-    jobs = runner.plan(arguments.notebooks, arguments.params, given, arguments.scan)
+    values = {name: value for name, (value,) in arguments.parameter.items()}
+    jobs = runner.plan(arguments.notebooks, arguments.params, values, arguments.scan)
     for name, unused in {job.notebook.stem: job.unused for job in jobs if job.unused}.items():
         print(f"{name} does not take {', '.join(unused)}", file=sys.stderr)
     failures = runner.run(jobs, arguments.out, arguments.jobs)
@@ -41,9 +48,7 @@ def init(arguments: argparse.Namespace) -> int:
 def inspect(arguments: argparse.Namespace) -> int:
     from hepqml.data.inspection import describe
 
-    names = ("label", "weight", "cut", "key", "layout")
-    options = {name: value for name in names if (value := getattr(arguments, name)) is not None}
-    print(describe(arguments.source, **options))
+    print(describe(arguments.source, **given(arguments, *SOURCE_OPTIONS, "label", "weight")))
     return 0
 
 
@@ -77,9 +82,9 @@ def score(arguments: argparse.Namespace) -> int:
     from hepqml.saving import load_model
     from hepqml.scoring import score
 
-    model, options = load_model(arguments.model), {"key": arguments.key, "layout": arguments.layout}
+    model, options = load_model(arguments.model), given(arguments, *SOURCE_OPTIONS, "keep")
     with use_cluster(arguments.scheduler):
-        done = score(model, arguments.source, arguments.out, arguments.cut, **options)
+        done = score(model, arguments.source, arguments.out, **options)
     filled = f", {done.filled:,} of them with missing values filled in" if done.filled else ""
     print(
         f"Scored {done.events:,} events{filled}; {done.removed:,} failed a selection: "
@@ -111,10 +116,18 @@ class ByName(argparse.Action):
 
 
 def source_options(option: Callable[..., object]) -> None:
-    option("source", nargs="+", metavar="SOURCE", help="a shipped sample, a path or a glob")
-    option("--cut", help="an expression on columns, such as 'HT > 100'")
-    option("--key", help="an HDF5 key or ROOT tree")
+    option(
+        "source",
+        nargs="+",
+        metavar="SOURCE",
+        help="a shipped sample, a path, a glob, file.root:tree, or an entry '{path: ..., cut: ...}'",
+    )
+    option("--cut", help="keep the events that pass this expression, such as 'HT > 100'")
+    option("--key", help="the HDF5 key or the ROOT tree to read")
     option("--layout", help="how to read a file that allows several layouts")
+    option("--define", action="append", metavar="NAME=EXPRESSION", help="make a new column")
+    option("--missing", metavar="VALUES", help="what marks a missing value, such as -999, or none")
+    option("--columns", nargs="+", action="extend", metavar="NAME", help="the features, in order")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -128,6 +141,8 @@ def parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(action.__name__, help=summary, description=summary)
         sub.set_defaults(action=action)
         sub.register("action", None, Once)
+        # argparse would take the values -1e3 and -999,-99 for options.
+        sub._negative_number_matcher = re.compile(r"-\.?\d")
         return sub.add_argument
 
     option = command(run, "run notebooks and write their reports")
@@ -158,14 +173,15 @@ def parser() -> argparse.ArgumentParser:
 
     option = command(inspect, "show what a source of events holds")
     source_options(option)
-    option("--label", help="the column that tells signal from background")
-    option("--weight", help="the column of event weights")
+    option("--label", help="the column or expression that is 1 for signal, or none")
+    option("--weight", help="the column or expression of the event weights, or none")
 
     option = command(score, "score events with a saved model")
     option("model", type=Path, metavar="MODEL", help="from notebook 09 or hepqml.save_model")
     source_options(option)
     option("-o", "--out", type=Path, required=True, metavar="FILE", help="a .parquet or .csv file")
-    option("--scheduler", metavar="ADDRESS", help="of a Dask cluster to score on")
+    option("--keep", nargs="+", action="extend", metavar="NAME", help="copy these columns too")
+    option("--scheduler", metavar="ADDRESS", help="score on the Dask cluster at this address")
 
     option = command(fetch, "download a public data set")
     option("name", nargs="?", metavar="NAME", help="leave it out to list the data sets")
