@@ -5,6 +5,7 @@ from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,10 +13,15 @@ from qiskit import QuantumCircuit
 from qiskit.circuit.library import PauliEvolutionGate
 from qiskit.quantum_info import SparsePauliOp, Statevector, partial_trace
 from qiskit_aer import AerSimulator
+from scipy.stats import binom
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 from hepqml import QSVC, InputError, ProjectedKernel, QuantumKernel
+from hepqml._support import memory
 from hepqml.quantum import gram, statevector, transfer_matrix
+from hepqml.quantum.kernel import fidelity_circuit
+from hepqml.quantum.shots import shot_counts
 
 LAYOUTS = ("none", "linear", "full")
 ROUTES = (statevector.Statevector, transfer_matrix.TransferMatrix)
@@ -48,7 +54,10 @@ def reference(X, Y, *settings):
 
 
 def force(monkeypatch, route):
-    monkeypatch.setattr(gram, "choose_route", lambda feature_map, *_: route(feature_map))
+    def only(feature_map):
+        return [route(feature_map.gate_list() if route is ROUTES[0] else feature_map)]
+
+    monkeypatch.setattr(gram, "routes", only)
 
 
 @pytest.mark.parametrize("reps", [1, 2, 3, 4])
@@ -154,13 +163,93 @@ def test_the_memory_for_scoring_follows_the_block(qubits):
     ("kernel", "shape", "cause"),
     [
         (QuantumKernel(entanglement="full"), (10, 47), r"2\^47 amplitudes"),
-        (QuantumKernel(), (3_000_000, 2), "the matrix alone takes"),
+        (QuantumKernel(entanglement="full"), (10, 2000), r"2\^2000 amplitudes"),
+        (QuantumKernel(), (3_000_000, 2), "matrix of 3,000,000 by 3,000,000 events"),
+        (ProjectedKernel(), (3_000_000, 2), "matrix of 3,000,000 by 3,000,000 events"),
         (QuantumKernel(reps=40), (10, 60), "40 repetitions"),
+        (QuantumKernel(reps=12), (2, 60), "12 repetitions"),
+        (ProjectedKernel(reps=12), (2, 60), r"2\^25 amplitudes"),
+        (QuantumKernel(reps=8), (3000, 150), "would take more than"),
     ],
 )
-def test_what_cannot_fit_in_memory_is_refused_with_the_reason(kernel, shape, cause):
-    with pytest.raises(InputError, match=cause):
+def test_what_is_too_large_or_too_slow_is_refused_with_the_reason(kernel, shape, cause):
+    with pytest.raises(InputError, match=cause), threadpool_limits(1):
         kernel(np.zeros(shape))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's limits")
+def test_a_limit_on_the_address_space_is_respected():
+    process = psutil.Process()
+    before = process.rlimit(psutil.RLIMIT_AS)
+    process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 10**9, before[1]))
+    try:
+        with pytest.raises(InputError, match=r"3\.2 GB of memory, but only 1\.0 GB"):
+            QuantumKernel()(np.zeros((20_000, 2)))
+    finally:
+        process.rlimit(psutil.RLIMIT_AS, before)
+
+
+@pytest.mark.parametrize(("controller", "files"), memory.CGROUP_FILES.items())
+def test_an_enclosing_cgroups_limit_is_respected(monkeypatch, tmp_path, controller, files):
+    (limit, usage, cache), job = files, tmp_path / controller / "job"
+    for folder, most in ((job, "900000"), (job / "step", "max")):
+        folder.mkdir(parents=True)
+        (folder / limit).write_text(f"{most}\n"), (folder / usage).write_text("500000\n")
+        (folder / "memory.stat").write_text(f"anon 1\n{cache[0]} 20\n{cache[1]} 300\n")
+    (tmp_path / "cgroup").write_text(f"5:cpu,cpuacct:/\n0:{controller}:/job/step\n")
+    monkeypatch.setattr(memory, "CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "MEMBERSHIP", tmp_path / "cgroup")
+    assert memory.free_memory() == 400_320
+
+
+@pytest.mark.parametrize(("shots", "p"), [(1, 0.5), (10, 0.3), (100, 0.999), (10_000, 0.5)])
+def test_shot_counts_are_binomial_and_ignore_the_last_bit(shots, p):
+    draws = [
+        shot_counts(np.full((40_000, 2), [q, 1 - q]), shots, np.random.default_rng(0))
+        for q in (p, np.nextafter(p, 0), np.nextafter(p, 1))
+    ]
+    values = np.arange(shots + 1)
+    found = np.searchsorted(np.sort(draws[0][:, 0]), values, "right") / 40_000
+    assert abs(found - binom.cdf(values, shots, p)).max() < 0.008  # Kolmogorov's 1% level
+    assert (draws[0].sum(axis=1) == shots).all()
+    np.testing.assert_array_equal(draws[1:], [draws[0]] * 2)
+
+
+def test_shots_add_independent_binomial_noise_that_belongs_to_the_pair():
+    X, kernel = angles(300, 2) / 2, QuantumKernel(shots=200, random_state=0)
+    K, exact, pairs = kernel(X), QuantumKernel()(X), np.triu_indices(300, 1)
+    pulls = (K - exact)[pairs] / np.sqrt(exact * (1 - exact) / 200 + 1e-9)[pairs]
+    assert abs(pulls.mean()) < 0.02
+    assert pulls.std() == pytest.approx(1, abs=0.03)
+    assert abs(np.corrcoef(pulls[1:], pulls[:-1])[0, 1]) < 0.02
+    np.testing.assert_array_equal(K, K.T)
+    np.testing.assert_array_equal(K.diagonal(), 1)
+    np.testing.assert_array_equal(kernel(X[:9:-1], X[:7]), K[:9:-1, :7])
+    np.testing.assert_allclose(kernel.weighted_sums(X, X, X[:, 0]), K @ X[:, 0])
+    assert (kernel.set_params(random_state=1)(X) != K).mean() > 0.8
+
+
+def test_a_subclass_is_never_replaced_by_our_kernel():
+    class Squared(QuantumKernel):
+        def __call__(self, X, Y=None):
+            return super().__call__(X, Y) ** 2
+
+    class Twice(QuantumKernel):
+        def circuit(self, n_features):
+            return (once := super().circuit(n_features)).compose(once)
+
+    X, coefficients = angles(1100, 3), angles(1, 20)[0]
+    expected = {
+        Squared(): QuantumKernel()(X, X[:20]) ** 2,
+        Twice(): QuantumKernel(reps=4)(X, X[:20]),
+    }
+    for kernel, K in expected.items():
+        np.testing.assert_allclose(kernel(X, X[:20]), K, atol=1e-10)
+        sums = kernel.weighted_sums(X, X[:20], coefficients)
+        np.testing.assert_allclose(sums, K @ coefficients, atol=1e-10)
+    assert len(fidelity_circuit(Twice(), 3).gates) == 32
+    with pytest.raises(InputError, match="computes its values in another way"):
+        fidelity_circuit(Squared(), 3)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +277,9 @@ def test_dataframes_are_matched_by_column_name():
 def test_scikit_learns_svc_takes_the_kernel():
     X, test = angles(80, 3), angles(80, 3, 1)
     labels = X[:, 0] > 0
-    scores = SVC(kernel=QuantumKernel()).fit(X, labels).decision_function(test)
+    scores = (
+        SVC(kernel=QuantumKernel(), class_weight="balanced").fit(X, labels).decision_function(test)
+    )
     np.testing.assert_allclose(scores, QSVC().fit(X, labels).decision_function(test), atol=1e-9)
 
 
@@ -238,5 +329,9 @@ def test_a_qsvc_takes_the_projected_kernel():
     X, test = angles(80, 3), angles(1500, 3, 1)
     labels = X[:, 0] > 0
     model = QSVC(ProjectedKernel()).set_params(kernel__sharpness=0.4).fit(X, labels)
-    expected = SVC(kernel=ProjectedKernel(sharpness=0.4)).fit(X, labels).decision_function(test)
+    expected = (
+        SVC(kernel=ProjectedKernel(sharpness=0.4), class_weight="balanced")
+        .fit(X, labels)
+        .decision_function(test)
+    )
     np.testing.assert_allclose(model.decision_function(test), expected, atol=1e-9)

@@ -86,6 +86,7 @@ def test_many_blocks_of_events_give_the_same_as_few():
 def test_training_follows_pennylanes_adam_on_the_weighted_loss(data):
     (X, y), w = data, np.random.default_rng(1).exponential(size=400)
     model = VQC(2, max_epochs=8, patience=None, random_state=5).fit(X, y, w)
+    w = w / np.bincount(y, w)[y]  # both classes weigh the same
     weights = qml.numpy.array(0.01 * np.random.default_rng(5).standard_normal((2, 3, 3)))
     circuit, adam, losses = printed_circuit(3), qml.AdamOptimizer(0.03), []
     for _ in range(8):
@@ -128,13 +129,32 @@ def test_a_rare_class_does_not_break_the_validation_split(data, n_signal):
     assert model.history_.validation_auc.notna().any() == (n_signal == 2)
 
 
-def test_weights_act_and_those_not_positive_equal_deleted_rows(data):
+def test_an_event_of_zero_weight_is_a_deleted_row(data):
     X, y = data
-    w = np.r_[0, -1, np.ones(398)]
+    w = np.r_[0, 0, np.ones(398)]
     fits = VQC(random_state=0).fit(X, y, w), VQC(random_state=0).fit(X[2:], y[2:])
     np.testing.assert_allclose(*(fit.weights_ for fit in fits), atol=1e-12)
-    heavy = VQC(patience=None, random_state=0).fit(Events(pd.DataFrame(X), weights=1 + 99.0 * y), y)
-    assert heavy.predict(X).mean() > fits[0].predict(X).mean() + 0.15
+
+
+def test_a_small_cross_section_changes_nothing(data):
+    X, y = data
+    events = Events(pd.DataFrame(X), weights=np.where(y, 1e-4, 1))
+    plain, weighted = (VQC(random_state=0).fit(rows, y) for rows in (X, events))
+    np.testing.assert_allclose(weighted.decision_function(X), plain.decision_function(X), atol=1e-7)
+
+
+def test_background_that_negative_weights_cancel_does_not_count():
+    rng = np.random.default_rng(0)
+    centres = np.repeat([-1.0, 1, 1, 1], [300, 1500, 1500, 300])
+    X, w = rng.normal(centres, 0.3, (2, 3600)).T, np.repeat([1, 1, -1, 1], [300, 1500, 1500, 300])
+    model = VQC(patience=None, random_state=0).fit(X, np.arange(3600) >= 3300, w)
+    assert model.predict_proba([[1, 1]])[0, 1] > 0.8  # 0.55 if the negative events are dropped
+
+
+def test_raw_units_are_refused(data):
+    X, y = pd.DataFrame(data[0] * [1, 100, 1], columns=["eta", "pt", "phi"]), data[1]
+    with pytest.raises(InputError, match="column pt"):
+        VQC().fit(X, y)
 
 
 def test_it_works_in_a_pipeline_under_cross_validation(data):
@@ -168,7 +188,7 @@ def test_a_bad_setting_is_named(data, settings, message):
 
 def test_bad_events_are_refused(data):
     X, y = data
-    with pytest.raises(InputError, match="47 features need as many qubits"):
+    with pytest.raises(InputError, match="depends on 47 qubits"):
         VQC().fit(np.zeros((400, 47)), y)
     with pytest.raises(InputError, match="validation has the classes 1, but training has 0, 1"):
         VQC().fit(X, y, validation=(X[y == 1], y[y == 1]))

@@ -7,43 +7,76 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from tqdm import trange
 
-from hepqml._support.validation import require_between, require_whole
+from hepqml._support.validation import require_angles, require_between, require_whole
 from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.metrics.roc import auc_scorer
-from hepqml.models.base import BinaryClassifier
+from hepqml.models.base import BinaryClassifier, groups_of
 from hepqml.quantum import expectation
 from hepqml.quantum.ansatz import Ansatz, Coupling
+from hepqml.quantum.gates import GateList, gate_list, is_circuit
+from hepqml.quantum.program import bandwidths
+from hepqml.quantum.training import Loss, adam, progress
 from hepqml.splitting import held_out
 
 VALIDATE_EVERY = 5  # epochs
-DECAYS, EPSILON = (0.9, 0.99), 1e-8  # Adam's, as in PennyLane, which the paper used
 
 
 class VQC(BinaryClassifier):
-    """RX embedding, then layers of rotations and CNOTs. Inputs are angles, one qubit each.
+    """A circuit whose weights are trained, so that <Z> of its first qubit tells two classes apart.
 
-    Each epoch is one step of Adam on sum(w (y - (<Z> + 1) / 2)^2) / sum(w), over all events.
+    The default circuit is the paper's: an RX embedding with one qubit for each feature, and then
+    layers of rotations and CNOTs. Its inputs are angles. Each epoch is one step of Adam on
+    sum(w (y - (<Z> + 1) / 2)^2) / sum(w) over all events, where both classes weigh the same.
 
     Parameters
     ----------
-    n_layers, learning_rate, max_epochs : the size of the circuit, of a step and of the training.
-    patience : training stops once the best validation AUC is older than this many epochs, and the
-        best weights are kept (Algorithm 2). None runs every epoch on all events.
-    min_epochs : no early stop comes until after this epoch.
-    validation_fraction : the share of each class that is held out, unless `fit` gets `validation`.
-    random_state : seeds the first weights and that split.
-    entanglement : "ring" is Algorithm 1. "none" has no CNOTs, and scores by the mean <Z> of all
-        the qubits.
+    n_layers : int
+        The number of layers in the paper's circuit.
+    learning_rate : float
+        The size of a step.
+    max_epochs : int
+        The largest number of steps.
+    patience : int or None
+        Training stops once the best validation AUC is older than this many epochs, and the best
+        weights are kept (Algorithm 2). With None, every epoch is run, on all events.
+    min_epochs : int
+        Training does not stop early until after this epoch.
+    validation_fraction : float
+        The fraction of each class that is held out, unless `fit` gets `validation`.
+    random_state : int, optional
+        Seeds the first weights and that split.
+    entanglement : {"ring", "none"}
+        "ring" is Algorithm 1. "none" has no CNOTs, and its score is the mean <Z> of all the qubits.
+    circuit : QuantumCircuit or callable, optional
+        Your own circuit, as for `CircuitKernel`. `n_layers` and `entanglement` then have no effect.
+    check_angles : bool
+        Whether to refuse features that would turn a qubit many times, as values in GeV would.
 
     Attributes
     ----------
-    weights_ : the angles of Rot, of shape (layers, qubits, 3).
-    history_ : per epoch, the `loss` before its step and any `validation_auc` after it.
-    n_iter_, best_epoch_ : the last epoch, and that of `weights_`.
+    weights_ : array
+        The angles of Rot, of shape (layers, qubits, 3). For your own circuit it is flat, in
+        Qiskit's order.
+    history_ : DataFrame
+        For each epoch, the `loss` before its step and any `validation_auc` after it.
+    n_iter_, best_epoch_ : int
+        The last epoch, and the epoch of `weights_`.
+
+    Examples
+    --------
+    >>> from hepqml.circuits import reuploading
+    >>> X = np.random.default_rng(0).uniform(-2, 2, (400, 2))
+    >>> inside = np.hypot(*X.T) < 1.6
+    >>> model = VQC(circuit=reuploading, patience=None, random_state=0).fit(X, inside)
+    >>> model.score(X, inside) > 0.9
+    True
     """
+
+    circuit: Any = None  # also for a saved model, which may have none of these three
+    check_angles = True
+    gates_: GateList | None = None
 
     def __init__(
         self,
@@ -55,6 +88,8 @@ class VQC(BinaryClassifier):
         validation_fraction: float = 0.2,
         random_state: Any = None,
         entanglement: Coupling = "ring",
+        circuit: Any = None,
+        check_angles: bool = True,
     ) -> None:
         self.n_layers = n_layers
         self.learning_rate = learning_rate
@@ -64,6 +99,8 @@ class VQC(BinaryClassifier):
         self.validation_fraction = validation_fraction
         self.random_state = random_state
         self.entanglement = entanglement
+        self.circuit = circuit
+        self.check_angles = check_angles
 
     def fit(
         self,
@@ -72,49 +109,47 @@ class VQC(BinaryClassifier):
         sample_weight: ArrayLike | None = None,
         validation: tuple[Any, ...] | None = None,
     ) -> Self:
-        """`validation` is (X, y) or (X, y, weights), whose weights may be negative.
+        """Train the weights. `validation` is (X, y) or (X, y, weights).
 
-        Training events of zero or negative weight are left out. If a class is too small to
-        spare an event for validation, every epoch is run.
+        If a class is too small to spare an event for validation, every epoch is run.
         """
         angles = self._features(X, reset=True)
         self._check_settings()
-        classes, target, weights = self._labels(X, y, sample_weight, len(angles))
+        classes, target, weights = self._classes(X, y, sample_weight, angles)
         rng, used = np.random.default_rng(self.random_state), np.flatnonzero(weights > 0)
-        start = 0.01 * rng.standard_normal((self.n_layers, angles.shape[1], 3))
+        gates = None if self.circuit is None else gate_list(self.circuit, angles.shape[1])
+        if gates and not gates.weights:
+            raise InputError('the circuit has no weights to train, but only the features "x"')
+        shape = len(gates.weights) if gates else (self.n_layers, angles.shape[1], 3)
+        start = 0.01 * rng.standard_normal(shape)
+        if self.check_angles:
+            names = getattr(self, "feature_names_in_", None)
+            require_angles(angles[used], names, bandwidths(gates, angles[used]) if gates else 1)
 
         judged = None
         if self.patience is not None and validation is not None:
             judged = self._validation(validation, classes, self._features)
         elif self.patience is not None:
-            groups = X.groups[used] if isinstance(X, Events) else np.arange(len(used))
+            groups = groups_of(X, angles)[used]
             kept, spare = held_out(groups, target[used], self.validation_fraction, rng)
             if len(np.unique(target[used[kept]])) == 2:
                 used, spare = used[kept], used[spare]
                 judged = angles[spare], target[spare], weights[spare]
 
-        ansatz = Ansatz(angles.shape[1], self.n_layers, self.entanglement)
+        ansatz = gates or Ansatz(angles.shape[1], self.n_layers, self.entanglement)
+        epochs = min(self.min_epochs, self.max_epochs) if judged else self.max_epochs
         shares = weights[used] / (4 * weights[used].sum())  # y - (Z + 1) / 2 = (±1 - Z) / 2
-        loss = expectation.evaluator(ansatz, angles[used]).square_loss(2 * target[used] - 1, shares)
-        self._train(ansatz, loss, start, judged)
-        self.classes_, self.entanglement_ = classes, self.entanglement
+        route = expectation.evaluator(ansatz, angles[used], epochs)
+        self._train(ansatz, route.square_loss(2 * target[used] - 1, shares), start, judged)
+        self.classes_, self.entanglement_, self.gates_ = classes, self.entanglement, gates
         return self
 
-    def _train(
-        self, ansatz: Ansatz, loss: expectation.Loss, weights: np.ndarray, judged: Any
-    ) -> None:
+    def _train(self, ansatz: Ansatz | GateList, loss: Loss, start: np.ndarray, judged: Any) -> None:
         if judged:
             route, auc_of = expectation.evaluator(ansatz, judged[0]), auc_scorer(*judged[1:])
-        mean, square = np.zeros((2, *weights.shape))
-        rows, best, improved = [], -np.inf, 0
-        for epoch in trange(1, self.max_epochs + 1, delay=3, leave=False, unit="epoch"):
-            value, slope = loss(weights)
-            # Kingma and Ba (arXiv:1412.6980), in the form at the end of their section 2.
-            mean += (1 - DECAYS[0]) * (slope - mean)
-            square += (1 - DECAYS[1]) * (slope * slope - square)
-            rate = self.learning_rate * (1 - DECAYS[1] ** epoch) ** 0.5 / (1 - DECAYS[0] ** epoch)
-            weights = weights - rate * mean / (np.sqrt(square) + EPSILON)
-
+        rows, best, improved, descent = [], -np.inf, 0, adam(loss, start, self.learning_rate)
+        for epoch in progress(self.max_epochs):
+            value, weights = next(descent)
             auc = np.nan
             if judged and (epoch % VALIDATE_EVERY == 0 or epoch == self.max_epochs):
                 auc = auc_of(route.scores(weights))
@@ -135,17 +170,12 @@ class VQC(BinaryClassifier):
             require_between(0, 1, validation_fraction=self.validation_fraction)
         if self.entanglement not in get_args(Coupling):
             raise InputError(f'entanglement must be "ring" or "none", not {self.entanglement!r}')
-        if self.n_features_in_ > expectation.MAX_QUBITS:
-            raise InputError(
-                f"{self.n_features_in_} features need as many qubits, and a VQC is simulated for "
-                f"at most {expectation.MAX_QUBITS}. Select some features first"
-            )
 
     @property
-    def ansatz_(self) -> Ansatz:
-        """The fitted circuit's shape. Its `qnode()` is for PennyLane and `circuit` for Qiskit."""
+    def ansatz_(self) -> Ansatz | GateList:
+        """The circuit. Its `circuit(weights_)` is for Qiskit, and the paper's has `qnode()` too."""
         check_is_fitted(self, "weights_")
-        return Ansatz(self.weights_.shape[1], len(self.weights_), self.entanglement_)
+        return self.gates_ or Ansatz(self.weights_.shape[1], len(self.weights_), self.entanglement_)
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -154,13 +184,20 @@ class VQC(BinaryClassifier):
         return table.astype({"epoch": int})
 
     def decision_function(self, X: Events | ArrayLike) -> np.ndarray:
-        """<Z> of the first qubit, from -1 to 1, and positive for `classes_[1]`."""
+        """Return <Z> of the first qubit, from -1 to 1, and positive for `classes_[1]`."""
         return expectation.scores(self.ansatz_, self._features(X), np.array(self.weights_, float))
 
     def predict_proba(self, X: Events | ArrayLike) -> np.ndarray:
-        """The chances of measuring 1 and 0, which the loss fits to the two classes."""
+        """Return the probabilities of measuring 1 and 0, which the loss fits to the two classes."""
         second = np.clip((1 + self.decision_function(X)) / 2, 0, 1)
         return np.c_[1 - second, second]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A saved model holds its circuit as a list of gates, and never as code."""
+        state = dict(super().__getstate__())
+        if is_circuit(self.circuit):
+            return state | {"circuit": gate_list(self.circuit)}
+        return state | {"circuit": self.gates_} if self.circuit and self.gates_ else state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

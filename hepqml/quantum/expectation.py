@@ -1,94 +1,88 @@
-"""The ansatz's score for a fixed set of events, and the gradient of its square loss. Both exact.
+"""A classifier's score for a fixed set of events, and the gradient of its square loss."""
 
-RX(x)|0> is cos(x/2)|0> - i sin(x/2)|1>. With the phases -i moved into the circuit, an event's
-state is a real vector of monomials in those cosines and sines.
-"""
-
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from hepqml._support.threads import in_blocks
-from hepqml.quantum.adjoint import evolve, gradient
+from hepqml._support.memory import require_memory
+from hepqml._support.threads import thread_count
+from hepqml.errors import InputError
 from hepqml.quantum.ansatz import Ansatz
-from hepqml.quantum.lanes import LANES
+from hepqml.quantum.gates import GateList
+from hepqml.quantum.gram import require_time
+from hepqml.quantum.program import Program, compiled
+from hepqml.quantum.training import Loss
 
 MAX_QUBITS = 20
 MAX_POLYNOMIAL_QUBITS = 10
 MAX_MOMENT_QUBITS = 6  # the moments' matrix has 9^n entries
 BLOCK_CELLS = 1 << 22  # 32 MB
 
-# From the weights to sum(shares * (score - targets)^2) and its gradient.
-Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+def trainable(circuit: GateList, measured: range, n_gradients: int) -> Program:
+    """Return the program, unless it is too large for this many gradients of single events."""
+    program = compiled(circuit, measured, differentiable=True)
+    if program.n_qubits > MAX_QUBITS:
+        raise InputError(
+            f"the score depends on {program.n_qubits} qubits, but a circuit can be trained with at "
+            f"most {MAX_QUBITS}. Select some features first"
+        )
+    what = f"training on {program.n_qubits} qubits"
+    require_memory(thread_count() * program.scratch_bytes, what, "Select some features first.")
+    require_time(4 * n_gradients * program.cost, what)
+    return program
 
 
-def evaluator(ansatz: Ansatz, X: np.ndarray) -> "Polynomial | States":
-    """Whichever route evolves fewer states."""
+def evaluator(ansatz: Ansatz | GateList, X: np.ndarray, epochs: int = 0) -> "States":
+    """Return whichever route evolves fewer states. It must be able to run this many epochs."""
     few_qubits = ansatz.n_qubits <= MAX_POLYNOMIAL_QUBITS and 2 ** (ansatz.n_qubits + 1) <= len(X)
-    return (Polynomial if few_qubits else States)(ansatz, X)
+    return (
+        Polynomial(ansatz, X)
+        if few_qubits and isinstance(ansatz, Ansatz)
+        else States(ansatz, X, epochs)
+    )
 
 
-def scores(ansatz: Ansatz, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each event's score, in memory that does not grow with their number."""
+def scores(ansatz: Ansatz | GateList, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return each event's score, in memory that does not grow with their number."""
     block = max(1 << 14, BLOCK_CELLS // 3**ansatz.n_qubits)
     parts = np.split(X, range(block, len(X), block))
     return np.concatenate([evaluator(ansatz, part).scores(weights) for part in parts])
 
 
 class States:
-    """One state per event, for many qubits or few events."""
+    """One state for each event. This serves any circuit."""
 
-    def __init__(self, ansatz: Ansatz, X: np.ndarray) -> None:
-        self.ansatz, self.halves = ansatz, Monomials(X, 1)
-        self.phases = _phases(ansatz.n_qubits)
+    def __init__(self, ansatz: Ansatz | GateList, X: np.ndarray, epochs: int = 0) -> None:
+        self.X, self.program = X, trainable(ansatz.gate_list(), ansatz.measured, epochs * len(X))
+        self.outcomes = 1 - 2 * np.mean([self.program.bits(q) for q in ansatz.measured], axis=0)
 
     def scores(self, weights: np.ndarray) -> np.ndarray:
-        return self._each_block(weights, lambda *_: None)
+        return self.program.expectations(self.X, weights, self.outcomes)[0]
 
     def square_loss(self, targets: np.ndarray, shares: np.ndarray) -> Loss:
+        """Return sum(shares (score - targets)^2) as a function of the weights."""
+        factors = 2 * np.c_[-shares * targets, shares]
+
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            parts = {}
-
-            def go_back(rows: slice, final: np.ndarray, values: np.ndarray) -> None:
-                slopes = 2 * shares[rows] * (values - targets[rows])
-                duals = np.outer(slopes, self.ansatz.outcomes) * final.conj()
-                parts[rows.start] = gradient(final, duals, weights, self.ansatz.slots)
-
-            errors = self._each_block(weights, go_back) - targets
-            # A fixed order of summing keeps the result the same with any number of threads.
-            return shares @ errors**2, np.sum([parts[first] for first in sorted(parts)], axis=0)
+            values, slope = self.program.expectations(self.X, weights, self.outcomes, factors)
+            return shares @ (values - targets) ** 2, slope
 
         return loss
 
-    def _each_block(
-        self, weights: np.ndarray, then: Callable[[slice, np.ndarray, np.ndarray], None]
-    ) -> np.ndarray:
-        high, low = self.halves.high.T, self.halves.low.T
-        values, size = np.empty(len(low)), len(self.phases)
 
-        def fill(rows: slice) -> None:
-            states = (high[rows, :, None] * low[rows, None]).reshape(-1, size) * self.phases
-            final = evolve(np.ascontiguousarray(states), weights, self.ansatz.slots)
-            values[rows] = np.vecdot(final, final * self.ansatz.outcomes).real
-            then(rows, final, values[rows])
+class Polynomial(States):
+    """The paper's layers do not depend on the event, so they fold into one observable, U† Z U.
 
-        cost = len(low) * size * weights.size // 10
-        in_blocks(fill, len(low), max(LANES, (1 << 15) // size), cost)
-        return values
-
-
-class Polynomial:
-    """The layers do not depend on the event, so they fold into one observable, O = U† Z U.
-
-    The score <x|O|x> is then a polynomial with three terms a qubit: cos², cos sin and sin².
+    RX(x)|0> is cos(x/2) RX(0)|0> + sin(x/2) RX(pi)|0>. So it is enough to evolve the events whose
+    angles are all 0 or pi. The score is then a polynomial in cos², cos sin and sin² of each qubit.
     """
 
     def __init__(self, ansatz: Ansatz, X: np.ndarray) -> None:
-        self.ansatz, self.X, self.terms = ansatz, X, Monomials(X, 2)
-        self.basis = np.diag(_phases(ansatz.n_qubits))
-        self.term_of_entry = _product_index(ansatz.n_qubits, 1)
-        self.signs = np.repeat(ansatz.outcomes, 2)  # for real and imaginary parts, side by side
+        super().__init__(ansatz, X)
+        self.n_qubits, self.terms = ansatz.n_qubits, Monomials(X, 2)
+        self.basis = np.pi * (np.arange(2**self.n_qubits)[:, None] >> np.arange(self.n_qubits) & 1)
+        self.term_of_entry = _product_index(self.n_qubits, 1)
 
     def scores(self, weights: np.ndarray) -> np.ndarray:
         return self.terms.values(self._fold(weights)[0])
@@ -99,20 +93,20 @@ class Polynomial:
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             coefficients, columns, measured = self._fold(weights)
             value, slopes = in_coefficients(coefficients)
-            duals = (slopes[self.term_of_entry] @ measured).view(complex).conj()
-            return value, gradient(columns, duals, weights, self.ansatz.slots)
+            by_column = (2 * slopes[self.term_of_entry] @ measured).reshape(columns.shape)
+            return value, self.program.gradient(self.basis, weights, columns, by_column)
 
         return loss
 
     def _fold(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The polynomial's coefficients, the columns of U, and those of Z U as real vectors."""
-        columns = evolve(self.basis, weights, self.ansatz.slots)
-        measured = columns.view(float) * self.signs
-        observable = measured @ columns.view(float).T
+        columns = self.program.states(self.basis, weights)
+        measured = (columns * self.outcomes).reshape(len(columns), -1)
+        observable = measured @ columns.reshape(measured.shape).T
         return np.bincount(self.term_of_entry.ravel(), observable.ravel()), columns, measured
 
     def _loss_in_coefficients(self, targets: np.ndarray, shares: np.ndarray) -> Loss:
-        if self.ansatz.n_qubits > MAX_MOMENT_QUBITS:
+        if self.n_qubits > MAX_MOMENT_QUBITS:
 
             def from_events(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
                 errors = self.terms.values(coefficients) - targets
@@ -121,7 +115,7 @@ class Polynomial:
             return from_events
 
         # The loss is quadratic in the coefficients. Given its moments, it needs no events.
-        moments = Monomials(self.X, 4).sums(shares)[_product_index(self.ansatz.n_qubits, 2)]
+        moments = Monomials(self.X, 4).sums(shares)[_product_index(self.n_qubits, 2)]
         linear, constant = self.terms.sums(shares * targets), shares @ targets**2
 
         def from_moments(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
@@ -162,10 +156,6 @@ class Monomials:
     def sums(self, weights: np.ndarray) -> np.ndarray:
         """Each monomial's weighted sum over the events."""
         return (self.high @ (self.low * weights).T).ravel()
-
-
-def _phases(n_qubits: int) -> np.ndarray:
-    return np.array([1, -1j, -1, 1j])[np.bitwise_count(np.arange(2**n_qubits)) % 4]
 
 
 @cache

@@ -3,12 +3,14 @@
 |phi(x)> = (U(x) H^n)^reps |0>  (C1),  U(x) = exp(i sum phi_i Z_i + i sum phi_ij Z_i Z_j)  (C2).
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+
+from hepqml.quantum.gates import Gate, GateList
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -22,6 +24,10 @@ class FeatureMap:
     gamma: float
     entanglement: Entanglement
     reps: int
+
+    @property
+    def n_features(self) -> int:
+        return self.n_qubits
 
     @cached_property
     def pairs(self) -> np.ndarray:
@@ -41,16 +47,21 @@ class FeatureMap:
         first, second = self.pairs.T
         return -2 * self.gamma * X, -2 * self.gamma / np.pi * X[:, first] * X[:, second]
 
-    def circuit(self) -> "QuantumCircuit":
-        from qiskit.circuit import ParameterVector, QuantumCircuit
+    def gate_list(self) -> GateList:
+        """The factors of the angles are its weights, so that one program serves every gamma."""
+        gates = _gates(replace(self, gamma=0.0))
+        factors = -2 * self.gamma, -2 * self.gamma / np.pi
+        return GateList(self.n_qubits, self.n_qubits, gates, factors)
 
-        x = np.array([list(ParameterVector("x", self.n_qubits))], dtype=object)
-        (singles,), (doubles,) = self.rotations(x)
-        circuit = QuantumCircuit(self.n_qubits, name="U(x)")
-        for _ in range(self.reps):
-            circuit.h(range(self.n_qubits))
-            for qubit, angle in enumerate(singles):
-                circuit.rz(angle, qubit)
-            for pair, angle in zip(self.pairs.tolist(), doubles, strict=True):
-                circuit.rzz(angle, *pair)
-        return circuit
+    def circuit(self) -> "QuantumCircuit":
+        return self.gate_list().circuit()
+
+
+@lru_cache(maxsize=64)
+def _gates(feature_map: FeatureMap) -> tuple[Gate, ...]:
+    qubits = range(feature_map.n_qubits)
+    layer: list[Gate] = [("h", (i,), ()) for i in qubits]
+    layer += [("rz", (i,), (("multiply", ("w", 0), ("x", i)),)) for i in qubits]
+    for i, j in feature_map.pairs.tolist():
+        layer.append(("rzz", (i, j), (("multiply", ("multiply", ("w", 1), ("x", i)), ("x", j)),)))
+    return tuple(layer) * feature_map.reps

@@ -1,24 +1,36 @@
-"""Kernel matrices from either exact route: the choice of route, blocks and memory."""
+"""Kernel matrices by the fastest exact route: the choice of route, its limits, and the blocks."""
+
+from math import prod
 
 import numpy as np
-import psutil
 
 from hepqml._support.jit import njit
+from hepqml._support.memory import fits_in_memory, require_memory
 from hepqml._support.threads import in_blocks, thread_count
 from hepqml.errors import InputError
 from hepqml.quantum.feature_map import FeatureMap
+from hepqml.quantum.gates import GateList
+from hepqml.quantum.mps import MatrixProductState
 from hepqml.quantum.statevector import Statevector
 from hepqml.quantum.transfer_matrix import TransferMatrix
 
-Route = Statevector | TransferMatrix
+# A route's `fidelities` fills the entries that np.triu(out, diagonal) keeps, and perhaps others.
+# Its costs are rough nanoseconds on one core: once, for each event, and for each pair.
+Route = Statevector | MatrixProductState | TransferMatrix
+Circuit = FeatureMap | GateList
+MAX_PAIR_COST = 10**7
+MAX_HOURS = 1
+MAX_QUBITS = 40  # past which no machine holds a whole state
+ADVICE = "Use fewer events or qubits, or a shallower circuit with gates between neighbours only."
 
 
-def gram(feature_map: FeatureMap, X: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
+def gram(circuit: Circuit, X: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
     """K[i, j] = |<phi(X[i])|phi(Y[j])>|^2 (equation 3). Without Y, one triangle is computed."""
     others = X if Y is None else Y
     n_pairs = len(X) * len(others) // (2 if Y is None else 1)
     n_events = len(X) + (0 if Y is None else len(Y))
-    route = choose_route(feature_map, n_events, len(others), n_pairs, 8 * len(X) * len(others))
+    size = require_matrix(len(X), len(others))
+    route = choose_route(circuit, n_events, len(others), n_pairs, size)
     columns = prepare(route, others)
     K = np.empty((len(X), len(others)))
 
@@ -27,69 +39,94 @@ def gram(feature_map: FeatureMap, X: np.ndarray, Y: np.ndarray | None = None) ->
             route.fidelities(columns[rows], columns, K[rows], rows.start)
             _mirror(K, rows.start, min(rows.stop, len(K)))
         else:
-            route.fidelities(prepare(route, X[rows]), columns, K[rows], 0)
+            route.fidelities(prepare(route, X[rows]), columns, K[rows], -route.block)
 
     in_blocks(fill, len(X), route.block, n_pairs * route.pair_cost)
     return K
 
 
 def weighted_sums(
-    feature_map: FeatureMap, X: np.ndarray, Y: np.ndarray, coefficients: np.ndarray
+    circuit: Circuit, X: np.ndarray, Y: np.ndarray, coefficients: np.ndarray
 ) -> np.ndarray:
     """K(X, Y) @ coefficients, without ever holding the whole matrix."""
     n_pairs = len(X) * len(Y)
-    route = choose_route(feature_map, len(X) + len(Y), len(Y), n_pairs, 0)
+    route = choose_route(circuit, len(X) + len(Y), len(Y), n_pairs, 0)
     columns = prepare(route, Y)
-    if isinstance(route, Statevector) and 10 * route.width < min(len(X), 10 * len(Y)):
-        # The sum is <phi(x)|M|phi(x)> with M = sum c |phi(y)><phi(y)|. M's eigenvectors and
-        # eigenvalues give the same sum, and there are only 2^n of them however long Y is.
-        coefficients, vectors = np.linalg.eigh((columns.T * coefficients) @ columns.conj())
-        columns = np.ascontiguousarray(vectors.T)
+    if isinstance(route, Statevector) and route.program.size < min(len(X) / 10, len(Y)):
+        columns, coefficients = route.folded(columns, coefficients)
     sums = np.empty(len(X))
 
     def fill(rows: slice) -> None:
         K = np.empty((len(X[rows]), len(columns)))
-        route.fidelities(prepare(route, X[rows]), columns, K, 0)
+        route.fidelities(prepare(route, X[rows]), columns, K, -route.block)
         sums[rows] = K @ coefficients
 
     in_blocks(fill, len(X), route.block, n_pairs * route.pair_cost)
     return sums
 
 
+def require_matrix(n_rows: int, n_columns: int) -> int:
+    """Return the bytes of a kernel matrix, which must fit in memory."""
+    what = f"the kernel matrix of {n_rows:,} by {n_columns:,} events"
+    require_memory(size := 8 * n_rows * n_columns, what, "Use fewer events.")
+    return size
+
+
+def require_time(cost: int, what: str) -> None:
+    """Refuse a cost, in nanoseconds on one core, that nobody would knowingly wait for."""
+    if cost > (limit := MAX_HOURS * 3600 * 10**9) and cost > limit * thread_count():
+        hours = cost // (3600 * 10**9 * thread_count())
+        raise InputError(f"{what} would take more than {hours:,} h on this machine. {ADVICE}")
+
+
+def routes(circuit: Circuit) -> list[Route]:
+    if isinstance(circuit, GateList):
+        return [Statevector(circuit), MatrixProductState(circuit)]
+    chain: list[Route] = [] if circuit.entanglement == "full" else [TransferMatrix(circuit)]
+    if circuit.n_qubits <= MAX_QUBITS:
+        return [Statevector(circuit.gate_list()), *chain]
+    if not chain:
+        require_memory(
+            16 << circuit.n_qubits, f"a state of 2^{circuit.n_qubits} amplitudes", ADVICE
+        )
+    return chain
+
+
 def choose_route(
-    feature_map: FeatureMap, n_events: int, n_held: int, n_pairs: int, result_bytes: int
+    circuit: Circuit, n_events: int, n_held: int, n_pairs: int, result_bytes: int
 ) -> Route:
     """The fastest route that fits in memory with `n_held` events prepared at once."""
-    routes: list[Route] = [Statevector(feature_map)]
-    if feature_map.entanglement != "full":
-        routes.append(TransferMatrix(feature_map))
+
+    def cost(route: Route) -> int:
+        return route.setup_cost + n_events * route.event_cost + n_pairs * route.pair_cost
 
     def memory(route: Route) -> int:
-        per_thread = route.scratch_bytes + 16 * route.width * (1 + 4 * min(route.block, n_events))
-        return result_bytes + 16 * route.width * n_held + thread_count() * per_thread
+        threads, each = min(thread_count(), -(-n_events // route.block)), 8 * prod(route.shape)
+        scratch = route.scratch_bytes + 2 * each * min(route.block, n_events)
+        return result_bytes + each * n_held + threads * scratch
 
-    free = psutil.virtual_memory().available
-    if fitting := [route for route in routes if memory(route) < free]:
-        return min(fitting, key=lambda r: n_events * r.event_cost + n_pairs * r.pair_cost)
-    if result_bytes > free / 2:
-        cause = f"the matrix alone takes {result_bytes / 1e9:,.1f} GB. Use fewer events"
-    elif feature_map.entanglement == "full":
-        cause = (
-            f"full entanglement needs 2^{feature_map.n_qubits} amplitudes for each of {n_held:,} "
-            'events. Use fewer features, or entanglement="linear", which runs at any width'
+    ranked = sorted(routes(circuit), key=cost)
+    route = next((route for route in ranked if fits_in_memory(memory(route))), None)
+    route = route or min(ranked, key=memory)
+    what = f"this kernel, with {route.method},"
+    require_memory(memory(route), what, ADVICE)
+    if route.pair_cost > MAX_PAIR_COST and not isinstance(route, Statevector):
+        raise InputError(
+            f"{what} is too deep: it would take {route.pair_cost / 1e9:.2g} s for each pair of "
+            f"events, and {memory(route) / 1e9:.2g} GB of memory. {ADVICE}"
         )
-    else:
-        cause = f"{feature_map.reps} repetitions are too many on {feature_map.n_qubits} qubits"
-    raise InputError(f"this kernel does not fit in the {free / 1e9:.1f} GB of free memory: {cause}")
+    require_time(cost(route), what)
+    return route
 
 
 def prepare(route: Route, X: np.ndarray) -> np.ndarray:
-    prepared = np.empty((len(X), route.width), dtype=complex)
+    prepared = np.empty((len(X), *route.shape))
     if len(X) <= route.block:
         route.prepare(X, prepared)
     else:
+        block = max(route.block, 8 * (30_000 // route.event_cost))
         cost = len(X) * route.event_cost
-        in_blocks(lambda rows: route.prepare(X[rows], prepared[rows]), len(X), 256, cost)
+        in_blocks(lambda rows: route.prepare(X[rows], prepared[rows]), len(X), block, cost)
     return prepared
 
 

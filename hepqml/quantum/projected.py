@@ -2,28 +2,36 @@
 
 from dataclasses import replace
 from itertools import groupby
-from numbers import Real
 
 import numpy as np
-import psutil
 from numpy.typing import ArrayLike
 from sklearn.metrics.pairwise import rbf_kernel
 
-from hepqml._support.validation import finite_matrix
+from hepqml._support.memory import require_memory
+from hepqml._support.threads import in_blocks, thread_count
+from hepqml._support.validation import require_between
 from hepqml.errors import InputError
 from hepqml.quantum.feature_map import Entanglement, FeatureMap
-from hepqml.quantum.gram import prepare
+from hepqml.quantum.gram import ADVICE, Circuit, require_matrix, require_time
 from hepqml.quantum.kernel import FeatureMapKernel
-from hepqml.quantum.statevector import Statevector
+from hepqml.quantum.lanes import LANES
+from hepqml.quantum.program import compiled
 
-BLOCK_AMPLITUDES = 1 << 18  # 4 MB
+BLOCK_AMPLITUDES = 1 << 16  # 1 MB
+MAX_CONE = 19  # qubits, where there are many cones: about 10 ms for each cone and event
 
 
 class ProjectedKernel(FeatureMapKernel):
     """K(x, y) = exp(-sharpness sum_k ||rho_k(x) - rho_k(y)||_F^2), for each qubit's reduced state.
 
-    `gamma`, `entanglement` and `reps` are the feature map's, as in `QuantumKernel`. Except with
-    full entanglement, the cost is linear in the number of qubits.
+    Unless the entanglement is full, the cost is linear in the number of qubits.
+
+    Parameters
+    ----------
+    gamma, entanglement, reps
+        The settings of the feature map, as in `QuantumKernel`.
+    sharpness : float
+        A larger value narrows the kernel.
     """
 
     def __init__(
@@ -33,49 +41,64 @@ class ProjectedKernel(FeatureMapKernel):
         reps: int = 2,
         sharpness: float = 1.0,
     ) -> None:
-        super().__init__(gamma, entanglement, reps)
+        self.gamma = gamma
+        self.entanglement = entanglement
+        self.reps = reps
         self.sharpness = sharpness
 
     def __call__(self, X: ArrayLike, Y: ArrayLike | None = None) -> np.ndarray:
-        if not isinstance(self.sharpness, Real) or not 0 < self.sharpness < np.inf:
-            raise InputError(f"sharpness must be a positive number, not {self.sharpness!r}")
-        sets = [X] if Y is None or Y is X else self._checked(X, Y)[1:]
-        vectors = (self.bloch_vectors(angles) for angles in sets)
+        """Return the matrix of shape (len(X), len(Y)), or (len(X), len(X)) without Y."""
+        require_between(0, np.inf, sharpness=self.sharpness)
+        _, rows, columns = self._checked(X, Y)
+        require_matrix(len(rows), len(columns))
+        vectors = map(self.bloch_vectors, [rows] if columns is rows else [rows, columns])
         # With rho = (1 + r . sigma) / 2, the squared norm of a difference is |r - r'|^2 / 2.
         K = rbf_kernel(*(r.reshape(len(r), -1) for r in vectors), gamma=self.sharpness / 2)
         return np.asarray(K)
 
     def bloch_vectors(self, X: ArrayLike) -> np.ndarray:
-        """<X>, <Y> and <Z> of each qubit, of shape (events, qubits, 3)."""
-        angles = finite_matrix(X)
-        feature_map = self.feature_map(angles.shape[1])
-        vectors = np.empty((*angles.shape, 3))
-        cones = groupby(range(angles.shape[1]), lambda qubit: light_cone(feature_map, qubit))
-        for cone, group in cones:
-            route, qubits = Statevector(replace(feature_map, n_qubits=len(cone))), list(group)
-            if 64 * route.width > psutil.virtual_memory().available:
-                raise InputError(
-                    f"this kernel does not fit in the free memory: each qubit's state depends on "
-                    f'2^{len(cone)} amplitudes. Use entanglement="linear" and few repetitions'
-                )
-            block = max(1, BLOCK_AMPLITUDES // route.width)
-            for first in range(0, len(angles), block):
-                rows = slice(first, first + block)
-                states = prepare(route, angles[rows, cone.start : cone.stop])
-                for qubit in qubits:
-                    vectors[rows, qubit] = bloch_vector(states, qubit - cone.start)
+        """Return <X>, <Y> and <Z> of each qubit, of shape (events, qubits, 3)."""
+        circuit, angles, _ = self._checked(X, None)
+        qubits = range(circuit.n_qubits)
+        cones = [
+            (cone, list(own)) for cone, own in groupby(qubits, lambda q: light_cone(circuit, q))
+        ]
+        widest = max(len(cone) for cone, _ in cones)
+        what = f"this kernel, in which a qubit's state depends on 2^{widest} amplitudes,"
+        require_memory(thread_count() * 80 * LANES << widest, what, ADVICE)
+        if widest > MAX_CONE and len(cones) > 1:
+            raise InputError(f"{what} is too deep. Use fewer repetitions")
+        require_time(len(angles) * len(cones) * widest * self.reps << widest, what)
+
+        vectors = np.empty((len(angles), len(qubits), 3))
+        for cone, own in cones:
+            part = circuit if cone == qubits else replace(circuit, n_qubits=len(cone))
+            seen = angles if cone == qubits else angles[:, cone]
+            vectors[:, own] = _bloch_vectors(part, seen, [qubit - cone.start for qubit in own])
         return vectors
 
 
-def light_cone(feature_map: FeatureMap, qubit: int) -> range:
+def light_cone(circuit: Circuit, qubit: int) -> range:
     """The qubits that can affect this one: along a chain, one more neighbour per repetition."""
-    n = feature_map.n_qubits
-    reach = {"none": 0, "linear": feature_map.reps, "full": n}[feature_map.entanglement]
+    reach = n = circuit.n_qubits
+    if isinstance(circuit, FeatureMap):
+        reach = {"none": 0, "linear": circuit.reps, "full": n}[circuit.entanglement]
     return range(max(0, qubit - reach), min(n, qubit + reach + 1))
 
 
-def bloch_vector(states: np.ndarray, qubit: int) -> np.ndarray:
-    split = states.reshape(len(states), -1, 2, 1 << qubit)
-    zero, one = (split[:, :, bit].reshape(len(states), -1) for bit in (0, 1))
-    coherence = 2 * np.vecdot(zero, one)
-    return np.stack([coherence.real, coherence.imag, 2 * np.vecdot(zero, zero).real - 1], axis=1)
+def _bloch_vectors(circuit: Circuit, X: np.ndarray, qubits: list[int]) -> np.ndarray:
+    gates, vectors = circuit.gate_list(), np.tile([0.0, 0, 1], (len(X), len(qubits), 1))
+    program = compiled(gates, tuple(qubits))
+
+    def fill(rows: slice) -> None:
+        parts = program.states(X[rows], gates.weights)
+        states = parts[:, 0] + 1j * parts[:, 1]
+        for place, qubit in enumerate(qubits):
+            if qubit in program.flips:  # otherwise no gate has touched it
+                clear = np.flatnonzero(program.bits(qubit) == 0)
+                zero, one = states.take(clear, 1), states.take(clear ^ program.flips[qubit], 1)
+                coherence, z = 2 * np.vecdot(zero, one), 2 * np.vecdot(zero, zero).real - 1
+                vectors[rows, place] = np.c_[coherence.real, coherence.imag, z]
+
+    in_blocks(fill, len(X), max(LANES, BLOCK_AMPLITUDES // program.size), len(X) * program.cost)
+    return vectors

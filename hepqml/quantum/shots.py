@@ -49,7 +49,7 @@ def _mixed(key: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _binomials(probabilities: np.ndarray, trials: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    """Subtract the probability of each count, from the mean outwards, until the uniform is spent."""
+    """Subtract each count's probability, from the mean outwards, until the uniform is spent."""
     counts = np.empty(len(trials), np.int64)
     for i in range(len(trials)):
         n, p = trials[i], min(max(probabilities[i], 1e-300), 1 - 1e-16)

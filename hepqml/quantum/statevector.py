@@ -1,85 +1,110 @@
-"""Overlaps from whole states: one state per event, then one matrix product. For few qubits."""
+"""Overlaps from whole states: one state for each event, then matrix products. For few qubits."""
+
+from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from hepqml._support.jit import njit
-from hepqml.quantum.feature_map import FeatureMap
+from hepqml.quantum.gates import GateList
+from hepqml.quantum.lanes import LANES, allocate, load, scale_add, spread, store
+from hepqml.quantum.program import compiled
 
-COLUMNS = 512  # of one product, so that it is still in the cache when it is squared
+# The columns and amplitudes of one pass, which stay in the cache, and the rows of one value.
+COLUMNS, DEPTH, PANEL = 384, 256, 2 * LANES
 
 
 class Statevector:
-    block = 128
-    scratch_bytes = 2 * block * COLUMNS * 8
+    """An event is prepared as the real part of its state, the imaginary part, and their sum."""
 
-    def __init__(self, feature_map: FeatureMap) -> None:
-        self.map = feature_map
-        self.width = 2**feature_map.n_qubits
-        # In nanoseconds on one core; only their ratio to the transfer matrix's matters.
-        self.event_cost = self.width * (2 + feature_map.n_qubits * (feature_map.reps - 1)) // 2
-        self.pair_cost = 1 + self.width // 10
+    block, setup_cost = 64, 0
+
+    def __init__(self, circuit: GateList) -> None:
+        self.program, self.weights = compiled(circuit), circuit.weights
+        self.shape = 3, self.program.size
+        self.scratch_bytes = self.program.scratch_bytes + 8 * self.block * (3 * COLUMNS + DEPTH)
+        self.event_cost, self.pair_cost = self.program.cost, 2 + self.program.size // 7
+        self.method = f"2^{self.program.n_qubits} amplitudes for each event"
 
     def prepare(self, X: np.ndarray, out: np.ndarray) -> None:
-        """Write each event's state, up to a phase, with qubit 0 as the lowest bit."""
-        singles, doubles = self.map.rotations(X)
-        _states(np.exp(1j * singles), np.exp(1j * doubles), self.map.pairs, self.map.reps, out)
+        self.program.states(X, self.weights, out)
+        np.add(out[:, 0], out[:, 1], out=out[:, 2])
 
-    def fidelities(
-        self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, start: int
-    ) -> None:
-        # Read as real vectors, a . b = Re <a|b> and (i a) . b = Im <a|b>.
-        stacked = np.concatenate([rows, 1j * rows]).view(np.float64)
-        for first in range(start, len(columns), COLUMNS):
-            parts = stacked @ columns[first : first + COLUMNS].view(np.float64).T
-            _squared_modulus(parts, out, first)
+    def fidelities(self, rows: Any, columns: Any, out: np.ndarray, diagonal: int) -> None:
+        _fidelities(rows, columns, out, diagonal)
 
+    def folded(
+        self, columns: np.ndarray, coefficients: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return no more states than there are amplitudes, which give the same weighted sums.
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def _states(
-    singles: np.ndarray, doubles: np.ndarray, pairs: np.ndarray, reps: int, out: np.ndarray
-) -> None:
-    """`singles` and `doubles` are exp(i angle): the phase of a set bit, and of unequal bits."""
-    n, size = singles.shape[1], out.shape[1]
-    diagonal = np.empty(size, np.complex128)
-    factor = np.empty((n, n), np.complex128)
-    for event in range(len(out)):
-        # As a xor b = a + b - 2ab, a bit has one factor for itself and one per lower set bit.
-        for q in range(n):
-            for lower in range(q):
-                factor[q, lower] = 1
-            factor[q, q] = singles[event, q]
-        for bond in range(len(pairs)):
-            lower, q, phase = pairs[bond, 0], pairs[bond, 1], doubles[event, bond]
-            factor[lower, lower] *= phase
-            factor[q, q] *= phase
-            factor[q, lower] = (phase * phase).conjugate()
-        # Each qubit doubles the diagonal, so no entry needs a sine of its own.
-        diagonal[0] = 2.0 ** (-n / 2)  # the norm of one layer of Hadamard gates
-        for q in range(n):
-            upper = diagonal[1 << q :]
-            upper[0] = factor[q, q]
-            for lower in range(q):
-                for k in range(1 << lower):
-                    upper[(1 << lower) + k] = upper[k] * factor[q, lower]
-            for k in range(1 << q):
-                upper[k] *= diagonal[k]
-
-        state = out[event]
-        for k in range(size):
-            state[k] = diagonal[k]
-        for _ in range(reps - 1):
-            for q in range(n):  # the Walsh-Hadamard transform
-                for first in range(0, size, 2 << q):
-                    for k in range(np.uint64(first), np.uint64(first + (1 << q))):
-                        other = k + np.uint64(1 << q)
-                        state[k], state[other] = state[k] + state[other], state[k] - state[other]
-            for k in range(size):
-                state[k] *= diagonal[k]
+        The sum is <phi(x)|M|phi(x)> with M = sum c |phi(y)><phi(y)|. These are M's eigenvectors.
+        """
+        states = columns[:, 0] + 1j * columns[:, 1]
+        values, vectors = np.linalg.eigh((states.T * coefficients) @ states.conj())
+        real, imaginary = vectors.T.real, vectors.T.imag
+        return np.ascontiguousarray(np.stack([real, imaginary, real + imaginary], axis=1)), values
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def _squared_modulus(parts: np.ndarray, out: np.ndarray, first: int) -> None:
-    for row in range(len(out)):
-        real, imaginary, target = parts[row], parts[len(out) + row], out[row, first:]
-        for k in range(len(real)):
-            target[k] = real[k] ** 2 + imaginary[k] ** 2
+@njit(cache=True, nogil=True)
+def _fidelities(rows: np.ndarray, columns: np.ndarray, out: np.ndarray, diagonal: int) -> None:
+    """By Gauss's trick, a complex matrix product takes three real ones, and not four.
+
+    BLAS would copy the columns again for each block of rows, and could not skip the lower triangle.
+    """
+    size, panels = rows.shape[2], -(-len(rows) // PANEL)
+    depth, stride, plane = min(DEPTH, size), 3 * size, min(COLUMNS, len(columns) + 5) * panels
+    packed, sums = allocate(panels * depth), allocate(3 * plane)
+    bras, kets, flat = rows.reshape(-1), columns.reshape(-1), packed.reshape(-1)
+    for first in range(max(0, diagonal), len(columns), COLUMNS):
+        count = min(COLUMNS, len(columns) - first)
+        for start in range(0, stride, depth):
+            part = start // size
+            for row in range(len(rows)):
+                source = bras[row * stride + start :]
+                target = flat[row // PANEL * PANEL * depth + row % PANEL :]
+                imaginary, factor = bras[row * stride + size + start % size :], -2.0 * (part == 2)
+                for k in range(depth):  # the third part becomes real minus imaginary
+                    target[k * PANEL] = source[k] + factor * imaginary[k]
+            for column in range(0, count, 6):
+                six = kets[(first + column) * stride + start :]
+                for panel in range(min(panels, (first + column + 5 - diagonal) // PANEL + 1)):
+                    totals = _six_columns(packed, panel * depth, depth, six, stride)
+                    for k, total in enumerate(totals):
+                        at = part * plane + (column + k) * panels + panel
+                        store(sums, at, _add(load(sums, at), 1.0, total) if start % size else total)
+        for k in range(count * panels):
+            real = _add(load(sums, k), 1.0, load(sums, k + plane))
+            other = _add(load(sums, k), -2.0, _add(load(sums, k + 2 * plane), 1.0, real))
+            store(sums, k, scale_add(real, real, scale_add(other, other, spread(0.0, 0.0))))
+        squares = sums.reshape(-1, panels * PANEL)
+        for row in range(len(rows)):
+            target = out[row, first:]
+            for column in range(count):
+                target[column] = squares[column, row]
+
+
+@njit(inline="always")
+def _six_columns(packed: np.ndarray, at: int, depth: int, columns: np.ndarray, stride: int) -> Any:
+    """Multiply a panel of rows by six columns. Their sums fill twelve vector registers."""
+    last = (len(columns) - 1) // stride * stride  # the last column stands in for any past the end
+    i1, i2, i3 = min(stride, last), min(2 * stride, last), min(3 * stride, last)
+    i4, i5 = min(4 * stride, last), min(5 * stride, last)
+    a = b = c = d = e = f = spread(0.0, 0.0)
+    for k in range(depth):
+        panel = load(packed, at + k)
+        a, b = _add(panel, columns[k], a), _add(panel, columns[np.uint64(i1 + k)], b)
+        c, d = (
+            _add(panel, columns[np.uint64(i2 + k)], c),
+            _add(panel, columns[np.uint64(i3 + k)], d),
+        )
+        e, f = (
+            _add(panel, columns[np.uint64(i4 + k)], e),
+            _add(panel, columns[np.uint64(i5 + k)], f),
+        )
+    return a, b, c, d, e, f
+
+
+@register_jitable
+def _add(values: Any, factor: float, total: Any) -> Any:
+    return scale_add(values, spread(factor, factor), total)

@@ -14,21 +14,32 @@ import numpy as np
 
 from hepqml._support.jit import njit
 from hepqml.quantum.feature_map import FeatureMap
-from hepqml.quantum.lanes import LANES, allocate, load, multiply, multiply_add, spread, store
+from hepqml.quantum.lanes import (
+    LANES,
+    allocate,
+    load,
+    multiply,
+    multiply_add,
+    pack,
+    spread,
+    store,
+    write_squares,
+)
 
 RESCALE_EVERY = 16  # qubits; the Hadamard gates' norm goes in often enough to prevent overflow
 
 
 class TransferMatrix:
-    block = 32
+    block, setup_cost = 32, 0
 
     def __init__(self, feature_map: FeatureMap) -> None:
         self.map = feature_map
         n, layers = feature_map.n_qubits, 2 * feature_map.reps - 1
-        self.width = 2 * n
-        self.scratch_bytes = 16 * LANES * (2**layers + self.width)
+        self.shape = 2, 2 * n
+        self.scratch_bytes = 16 * LANES * (2**layers + 2 * n)
         self.event_cost = 40 * n
         self.pair_cost = 1 + n * layers * 2**layers // 9
+        self.method = f"{feature_map.reps} repetitions on {n} qubits"
 
     def prepare(self, X: np.ndarray, out: np.ndarray) -> None:
         """Write two phases per qubit: for differing from the previous qubit, and for being set."""
@@ -36,12 +47,11 @@ class TransferMatrix:
         angles = np.zeros((*X.shape, 2))
         angles[:, self.map.pairs[:, 1], 0] = doubles
         angles[:, :, 1] = singles
-        np.exp(1j * angles.reshape(len(X), -1), out=out)
+        np.cos(angles.reshape(len(X), -1), out=out[:, 0])
+        np.sin(angles.reshape(len(X), -1), out=out[:, 1])
 
-    def fidelities(
-        self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, start: int
-    ) -> None:
-        _compiled(self.map.reps)(rows, columns, out, start)
+    def fidelities(self, rows: Any, columns: Any, out: np.ndarray, diagonal: int) -> None:
+        _compiled(self.map.reps)(rows, columns, out, max(0, diagonal))
 
 
 @cache
@@ -52,22 +62,18 @@ def _compiled(reps: int) -> Callable[[np.ndarray, np.ndarray, np.ndarray, int], 
 
     @njit(cache=True, nogil=True, fastmath={"contract"})
     def sweep(rows: np.ndarray, columns: np.ndarray, out: np.ndarray, start: int) -> None:
-        n = rows.shape[1] // 2
+        n = rows.shape[2] // 2
         last_norm = 0.5 ** (reps * (n % RESCALE_EVERY))
-        bras, amplitudes = allocate(2 * n), allocate(size)
+        kets, amplitudes = allocate(2 * n), allocate(size)
         for first in range(start, len(columns), LANES):
-            count = min(LANES, len(columns) - first)
-            for lane in range(count):
-                for k in range(2 * n):
-                    y = columns[first + lane, k]
-                    bras[k, 0, lane], bras[k, 1, lane] = y.real, -y.imag
+            pack(columns, first, kets)
             for row in range(len(rows)):
                 for k in range(size):
                     store(amplitudes, k, spread(k == 0, 0.0))
                 for qubit in range(n):
-                    x0, x1 = rows[row, 2 * qubit], rows[row, 2 * qubit + 1]
-                    ket = spread(x0.real, x0.imag), spread(x1.real, x1.imag)
-                    bra = load(bras, 2 * qubit), load(bras, 2 * qubit + 1)
+                    x, k = rows[row], 2 * qubit
+                    bra = spread(x[0, k], -x[1, k]), spread(x[0, k + 1], -x[1, k + 1])
+                    ket = load(kets, k), load(kets, k + 1)
                     both = multiply(ket[0], bra[0]), multiply(ket[1], bra[1])
                     for layer in range(reps - 1):
                         _advance(amplitudes, size, layer, ket)
@@ -82,9 +88,7 @@ def _compiled(reps: int) -> Callable[[np.ndarray, np.ndarray, np.ndarray, int], 
                 for k in range(size):
                     total = multiply_add(load(amplitudes, k), norm, total)
                 store(amplitudes, 0, total)
-                target = out[row, first:]
-                for lane in range(count):
-                    target[lane] = amplitudes[0, 0, lane] ** 2 + amplitudes[0, 1, lane] ** 2
+                write_squares(amplitudes, out[row, first:])
 
     return sweep
 
