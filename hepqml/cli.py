@@ -120,7 +120,7 @@ def source_options(option: Callable[..., object]) -> None:
         "source",
         nargs="+",
         metavar="SOURCE",
-        help="a shipped sample, a path, a glob, file.root:tree, or an entry '{path: ..., cut: ...}'",
+        help="a shipped sample, a path, a glob, file.root:tree, or '{path: ..., cut: ...}'",
     )
     option("--cut", help="keep the events that pass this expression, such as 'HT > 100'")
     option("--key", help="the HDF5 key or the ROOT tree to read")

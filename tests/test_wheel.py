@@ -7,6 +7,7 @@ import sys
 import zipfile
 
 import pytest
+from page_checks import check_report
 
 from hepqml.data.sample_file import shipped_samples
 from hepqml.run import shipped
@@ -123,3 +124,4 @@ def test_a_report_shows_fully_on_its_own(reports, name, page, tmp_path):
         summary.click()
     assert page.locator("details pre").first.is_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+    check_report(page, report)
