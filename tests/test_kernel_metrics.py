@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from hepqml import InputError, QuantumKernel, metrics
 from hepqml.metrics import Geometry, Spectrum, geometric_difference
-from hepqml.studies.power import row_sum_difference
+from hepqml.papers.power import row_sum_difference
 
 
 def kernels(events, seed=0, qubits=5):

@@ -90,3 +90,12 @@ def test_a_difference_refuses_what_gives_no_interval(scores, options, cause):
 )
 def test_the_interval_covers_the_true_difference(n_sets, scatter, copies, most):
     assert 0.935 < coverage(n_sets, scatter, copies=copies, experiments=600) < most
+
+
+def test_a_paired_difference_averages_over_further_axes():
+    labels = np.arange(50) % 2
+    first, second = np.random.default_rng(0).normal(labels, 1, (2, 3, 4, 50))
+    aucs = np.apply_along_axis(lambda scores: roc_auc(labels, scores), -1, [first, second])
+    assert paired_auc_difference(labels, first, second).mean == pytest.approx(
+        np.subtract(*aucs).mean()
+    )

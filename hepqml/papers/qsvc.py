@@ -10,6 +10,7 @@ from hepqml.errors import InputError
 from hepqml.papers import published
 from hepqml.run.results import verbatim
 from hepqml.scrambling import STRENGTHS, Strength
+from hepqml.study.samples import SCRAMBLED
 
 KEYS = ["model", "strength", "n_features"]
 
@@ -67,7 +68,9 @@ def conclusion(
         "below is one strength on one target, with a 95% interval."
     ]
     for (first, second), table in gains.items():
-        lines.append(f"*{verbatim(first)}* against *{verbatim(second)}*: {study.record(table)}.")
+        kinds = table.target.where(table.target == SCRAMBLED, "signal")
+        records = (f"on {k} events, {study.record(t)}" for k, t in table.groupby(kinds, sort=False))
+        lines.append(f"*{verbatim(first)}* against *{verbatim(second)}*: {'; '.join(records)}.")
     for target, table in runs.groupby("target", sort=False):
         aucs = study.summarise(table, "model").set_index("model")
         leaders = study.leaders(table)

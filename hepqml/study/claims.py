@@ -56,7 +56,7 @@ def standing(gain: Any) -> str:
 
 def record(differences: pd.DataFrame) -> str:
     """Put a table of `differences` in words: "ahead in 2 and behind in 1 of 3 comparisons"."""
-    outcomes = zip(("ahead", "behind", "not distinguishable"), tally(differences), strict=True)
+    outcomes = zip(("ahead", "behind", "undecided"), tally(differences), strict=True)
     counts = in_words(f"{outcome} in {count}" for outcome, count in outcomes if count)
     return f"{counts} of {len(differences)} comparison{'s' * (len(differences) != 1)}"
 
@@ -73,10 +73,12 @@ def bullets(lines: Iterable[str]) -> str:
 
 
 def _decimals(uncertainty: float) -> int:
-    """The Particle Data Group's rule: two digits of an uncertainty up to 354, and else one."""
+    """Keep one digit of an uncertainty, or two if it starts with 1 or 2, up to three decimals."""
     if not 0 < uncertainty < np.inf:
         return 3
-    return int(np.clip(1 - np.floor(np.log10(uncertainty / 3.55) + 1), 0, MOST_DECIMALS))
+    first = -int(np.floor(np.log10(uncertainty)))
+    second = first < 3 and uncertainty * 10.0**first < 3
+    return int(np.clip(first + second, 0, MOST_DECIMALS))
 
 
 def plus_minus(value: float, uncertainty: float) -> str:
@@ -143,6 +145,18 @@ def by_target(summary: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
 
 def ranking(names: Sequence[str]) -> str:
     """Write a sentence that names a winner only if `names`, from `leaders`, has just one."""
-    if len(names) == 1:
-        return f"The best model is {verbatim(names[0])}."
-    return f"The best models, which cannot be told apart, are {'; '.join(map(verbatim, names))}."
+    top, *others = (f"*{verbatim(name)}*" for name in names)
+    if not others:
+        return f"The best model is {top}."
+    return f"No model is clearly the best: {in_words(others)} cannot be told apart from {top}."
+
+
+def rounded(table: pd.DataFrame, digits: int = 2) -> pd.DataFrame:
+    """Return a `table` for reading, with floats written to this number of significant `digits`."""
+
+    def text(value: float) -> str:
+        value = float(f"{value:.{digits}g}")
+        places = digits - 1 - np.floor(np.log10(abs(value) or 1))
+        return f"{value:,.{int(max(places, 0))}f}".replace("-", "−")
+
+    return table.assign(**table.select_dtypes("float").map(text, na_action="ignore"))

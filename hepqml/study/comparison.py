@@ -170,7 +170,8 @@ def roc_bands(runs: pd.DataFrame, rates: ArrayLike | None = None) -> pd.DataFram
         With the columns `target`, `model`, `background`, `signal`, `low` and `high`.
     """
     rates, curves = np.linspace(0, 1, 101) ** 2 if rates is None else rates, []
-    for key, each in _groups(runs, ["target", "model"]):
+    by_target = pd.concat(each for _, each in _groups(runs, "target"))
+    for key, each in _groups(by_target, ["target", "model"]):
         events = shared_events(each)
         labels = np.asarray(events.labels)
         found = np.array([signal_efficiency(labels, s, rates, events.weights) for s in each.scores])

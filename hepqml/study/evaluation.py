@@ -42,20 +42,12 @@ def auc(events: Events, scores: ArrayLike) -> float:
 
 
 class Tables(NamedTuple):
-    """What the models of one training set are fitted on and applied to: Events, or arrays."""
+    """One thing, such as the events or their angles, for each role in the study of a training set."""
 
     training: Any
     background: Any
     validation: Any
     test: Any
-
-    def leading(self, n_features: int | None) -> "Tables":
-        def cut(table: Any) -> Any:
-            if isinstance(table, Events):
-                return replace(table, features=table.features.iloc[:, :n_features])
-            return None if table is None else table[:, :n_features]
-
-        return Tables(*map(cut, self))
 
 
 def preprocess(splits: Splits, number: int, preprocessing: Any = None) -> Tables:
@@ -85,13 +77,14 @@ def preprocess(splits: Splits, number: int, preprocessing: Any = None) -> Tables
 
 def _transform(work: tuple[Any, Tables]) -> Tables:
     transformer, events = work
-    with _naming("the preprocessing"):
+    with naming("the preprocessing"):
         transformer.fit(events.training.features, events.training.labels)
         return Tables(*(e and np.asarray(transformer.transform(e.features)) for e in events))
 
 
 @contextmanager
-def _naming(what: str) -> Iterator[None]:
+def naming(what: str) -> Iterator[None]:
+    """Turn an error that bad input can cause into an InputError that says `what` raised it."""
     try:
         yield
     except (AttributeError, TypeError, ValueError) as error:
@@ -123,7 +116,7 @@ def _candidates(
         return _Candidate(model, text, fingerprint(model) or id(model))
 
     for name, model in models.items():
-        with _naming(f"the model {name}"):
+        with naming(f"the model {name}"):
             tuning = ParameterGrid(tune.get(name, {}))
             for scanned in ParameterGrid(scan.get(name, {})):
                 yield name, [candidate(model, scanned | tuned) for tuned in tuning]
@@ -136,42 +129,42 @@ def _fit_and_score(
 ) -> list[dict[str, Any]]:
     """One result for each list of candidates. Only the best on validation sees the test events."""
     where, n_features, batch = point
-    events, tables, seed = sets[where]
-    tables, fitted = tables.leading(n_features), {}
-    held = events.validation and (
-        tables.validation,
-        events.validation.labels,
-        events.validation.weights,
-    )
+    tables, truth, seed = sets[where]
 
-    def validated(candidate: _Candidate) -> tuple[Any, dict[str, Any]]:
-        start, model = time.thread_time(), candidate.model
-        if needs_labels(model):
-            if events.training.labels is None:
-                raise InputError("it is a classifier, but the training events have no labels")
-            labels, weights = events.training.labels, events.training.weights
-            model = fit(model, tables.training, labels, weights, held, seed)
+    def leading(table: Any) -> Any:
+        """A copy, since the tables are shared and a model may change its input in place."""
+        if isinstance(table, Events):
+            return replace(table, features=table.features.iloc[:, :n_features].copy())
+        return table[:, :n_features].copy()
+
+    def validated(model: Any) -> tuple[Any, dict[str, Any]]:
+        start = time.thread_time()
+        if not needs_labels(model):
+            model = fit(model, leading(tables.background), *truth.background, None, seed)
+        elif truth.training[0] is None:
+            raise InputError("it is a classifier, but the training events have no labels")
         else:
-            model = fit(model, tables.background, None, events.background.weights, None, seed)
-        result = {"seconds": time.thread_time() - start, "validation_auc": np.nan}
-        if held:
-            scores = score(model, tables.validation)
-            result |= {"validation_auc": auc(events.validation, scores)}
-            result |= {"validation_scores": scores}
+            held = truth.validation and (leading(tables.validation), *truth.validation)
+            model = fit(model, leading(tables.training), *truth.training, held, seed)
+        result: dict[str, Any] = {"seconds": time.thread_time() - start, "validation_auc": np.nan}
+        if truth.validation:
+            (labels, weights), scores = truth.validation, score(model, leading(tables.validation))
+            result.update(validation_auc=roc_auc(labels, scores, weights), validation_scores=scores)
         return model, result
 
     @cache
     def tested(key: object) -> dict[str, Any]:
         model, result = fitted[key]
-        scores = events.test and score(model, tables.test)
+        scores = truth.test and score(model, leading(tables.test))
         return {**result, **(describe(model) if describe else {}), "scores": scores}
 
+    fitted: dict[object, tuple[Any, dict[str, Any]]] = {}
     results = []
     for name, candidates in batch:
-        with _naming(f"the model {name}"):
-            if len(candidates) > 1 and not held:
+        with naming(f"the model {name}"):
+            if len(candidates) > 1 and not truth.validation:
                 raise InputError("it cannot be tuned, since this study has no validation events")
-            fitted |= {c.key: validated(c) for c in candidates if c.key not in fitted}
+            fitted |= {c.key: validated(c.model) for c in candidates if c.key not in fitted}
             best = max(candidates, key=lambda c: fitted[c.key][1]["validation_auc"])
             results.append({"model": name, "settings": best.settings} | tested(best.key))
     return results
@@ -236,7 +229,8 @@ def evaluate(
     if {len(key) for key in named} != {len(by)}:
         raise InputError("a dictionary of splits needs entries, and `by` must name their keys")
     rows = list(_candidates(models, tune or {}, scan or {}))
-    batches, first_use = defaultdict(list), {}
+    batches: dict[int, list[int]] = defaultdict(list)
+    first_use: dict[object, int] = {}
     for number, (_, candidates) in enumerate(rows):  # a candidate of two models is fitted once
         batches[min(first_use.setdefault(c.key, number) for c in candidates)].append(number)
 
@@ -246,16 +240,18 @@ def evaluate(
     if preprocessing is not None:
         transformers = [seeded(preprocessing, seed) for seed in seeds]
         tables = stored_map(_transform, zip(transformers, events, strict=True))
-    sets = dict(zip(places, zip(events, tables, seeds, strict=True), strict=True))
-    grid = list(product(places, n_features or [None], batches.values()))
+    truths = [Tables(*(e and (e.labels, e.weights) for e in each)) for each in events]
+    sets = dict(zip(places, zip(tables, truths, seeds, strict=True), strict=True))
+    grid = list(product(places, dict.fromkeys(n_features or [None]), batches.values()))
     points = [(place, count, [rows[n] for n in batch]) for place, count, batch in grid]
-    if max(n_features or [0]) > (available := min(map(_n_columns, tables))):
-        raise InputError(f"n_features={n_features} exceeds the {available} columns of the events")
+    available = min(map(_n_columns, tables))
+    if n_features and not 1 <= min(n_features) <= max(n_features) <= available:
+        raise InputError(f"n_features={n_features} must lie between 1 and the {available} columns")
 
-    found = defaultdict(dict)
+    found: dict[Any, dict[int, dict[str, Any]]] = defaultdict(dict)
     results = stored_map(partial(_fit_and_score, sets, describe), points)
     for (place, count, batch), each in zip(grid, results, strict=True):
-        found[place, count or _n_columns(sets[place][1])] |= dict(zip(batch, each, strict=True))
+        found[place, count or _n_columns(sets[place][0])] |= dict(zip(batch, each, strict=True))
     targets = {key: _targets(each) for key, each in named.items()}
     return pd.DataFrame(
         dict(zip(by, key, strict=True)) | {"training_set": number, "n_features": count} | row
@@ -279,7 +275,7 @@ def _by_target(
     if not targets:
         yield result
     for target, (events, rows) in targets.items():
-        with _naming(f"the model {result['model']}"):
+        with naming(f"the model {result['model']}"):
             scores = result["scores"][rows]
             found = {"target": target, "auc": auc(events, scores)}
         yield result | found | {"events": events, "scores": scores}

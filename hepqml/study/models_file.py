@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from traceback import extract_tb
 from typing import Any, NamedTuple
 
 from hepqml._support.validation import listed
@@ -11,6 +12,7 @@ from hepqml.models.fitting import needs_labels, seeded
 from hepqml.run.results import Results, verbatim
 from hepqml.study.claims import in_words
 from hepqml.study.comparison import CHANCE
+from hepqml.study.evaluation import naming
 
 _helpers: set[str] = set()  # modules that were imported from beside a models file
 
@@ -67,7 +69,8 @@ def load_models(
         refused = "models" if own.models and not models else "kernel"
         raise InputError(f"{path.name} defines `{refused}`, but this study can use only {usable}")
     for name, model in own.models.items():
-        kind = "classifiers" if needs_labels(seeded(model, None)) else "detectors"
+        with naming(f"{path.name}: {name}"):
+            kind = "classifiers" if needs_labels(seeded(model, None)) else "detectors"
         if models not in (kind, "any"):
             raise InputError(f"{path.name}: {name} is a {kind[:-1]}, but this study takes {models}")
     if hasattr(own.kernel, "num_qubits") and not callable(own.kernel):
@@ -95,7 +98,9 @@ def _execute(path: Path) -> dict[str, Any]:
     try:
         exec(compile(path.read_bytes(), path, "exec"), names)
     except Exception as error:
-        raise InputError(f"{path.name} failed with {type(error).__name__}: {error}") from error
+        lines = [f.lineno for f in extract_tb(error.__traceback__) if f.filename == str(path)]
+        where = f", line {lines[-1]}" if lines else ""
+        raise InputError(f"{path.name}{where}: {type(error).__name__}: {error}") from error
     finally:
         sys.dont_write_bytecode = writes
         beside = {entry.stem for entry in path.parent.iterdir()} - {"hepqml"}

@@ -62,14 +62,14 @@ class Samples(dict[str, Events]):
     def notes(self) -> str:
         """Return Markdown that says what the events and features are, and how they were read."""
         lines = [
-            f"**{verbatim(o.name)}** is simulated: {verbatim(o.record['description'])}."
+            f"**{verbatim(o.name)}** is simulated: {verbatim(o.record['description'].rstrip('.'))}."
             for o in self.origins
             if o.record
         ]
         lines += map(verbatim, reading_notes(self.origins))
         columns = next(iter(self.values())).features.columns
-        features = f"The features are {verbatim(listed(columns, 30))}."
-        return f"{bullets(dict.fromkeys(lines))}\n\n{features}"
+        features = f"\n\nThe features are {verbatim(listed(columns, 30))}."
+        return bullets(dict.fromkeys(lines)) + (features if len(columns) else "")
 
     def report(self, results: Results, name: str = "samples") -> None:
         """Show the overview and the notes in a report, and record the files' checksums.

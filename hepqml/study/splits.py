@@ -131,23 +131,20 @@ class Splits:
         """Show the size and the use of each set in `results`, as the table of this `name`."""
         sharing = "overlapping, since events are few" if self.overlapping else "disjoint"
         several = f" ({len(self)} sets, {sharing})" if len(self) > 1 else ""
-        held_out = len(self.validation or ())
-        table = pd.DataFrame(
-            [
-                (f"training{several}", len(self.training_sets[0]) // 2, "fitting"),
-                ("validation", held_out // 2, "choosing settings"),
-                ("test", held_out // 2, "every reported result"),
-            ],
-            columns=["set", "events per class", "used for"],
-        )
-        column, factor = ("background events", 2) if self.scrambling else ("events a class", 1)
-        saved = table.set_axis(["set", column, "used for"], axis=1)
-        saved[column] *= factor
+        rows = [
+            (f"training{several}", len(self.training_sets[0]), "fitting"),
+            ("validation", len(self.validation or ()), "choosing settings"),
+            ("test", len(next(iter(self.targets.values()), ())), "every reported result"),
+        ]
+        shown = pd.DataFrame(rows, columns=["set", "events, both classes", "used for"])
+        column, classes = ("background events", 1) if self.scrambling else ("events a class", 2)
+        saved = shown.set_axis(["set", column, "used for"], axis=1)
+        saved[column] //= classes
         caption = (
             "How the events are divided. Related events, such as copies, are never in two of the "
             "three roles. A missing value is replaced by its median in the training background."
         )
-        results.table(name, saved, table, caption=caption)
+        results.table(name, saved, shown, caption=caption)
 
 
 def _require_sizes(n_training_sets: int, *sizes: int) -> None:
