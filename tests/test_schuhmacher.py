@@ -1,6 +1,7 @@
 """What notebooks 01 to 04 and 08 compute, and that they take the user's models and kernel."""
 
 import json
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -55,6 +56,7 @@ def run(tmp_path, monkeypatch):
     return execute
 
 
+@pytest.mark.filterwarnings("ignore:Data has no positive values")  # the blind kernel has no spread
 @pytest.mark.parametrize(
     ("number", "tables", "figures"),
     [
@@ -81,13 +83,20 @@ def test_the_users_model_and_kernel_reach_every_result(run, tmp_path, number, ta
     assert "my Bayes" in summary["conclusion"]
     assert summary["auc"]["my Bayes"]["scrambled"] > 0.55
     # This kernel relates no two different events, so only the paper's could beat chance.
-    assert summary["auc"]["QSVC"] == {"scrambled": 0.5, "higgs": 0.5}
+    assert summary["auc"]["QSVC"] == pytest.approx({"scrambled": 0.5, "higgs": 0.5})
+
+
+def test_the_models_files_of_the_tutorial_run(run, tmp_path):
+    page = (shipped.ROOT / "docs" / "own-model.md").read_text()
+    run("04", "\n".join(re.findall(r"```python\n(# my_models.py.*?)```", page, re.DOTALL)))
+    aucs = json.loads((tmp_path / "out" / "summary.json").read_text())["auc"]
+    assert min(aucs[name]["scrambled"] for name in ("boosted trees", "distance", "QSVC")) > 0.55
 
 
 def test_notebook_08_measures_the_users_kernel_and_refuses_models(run, tmp_path):
     run("08", BLIND_KERNEL)
     own = pd.read_csv(tmp_path / "out" / "held_out.csv").iloc[0]
-    assert (own.dimension, own["AUC, scrambled"]) == (pytest.approx(60), 0.5)
+    assert (own.dimension, own["AUC, scrambled"]) == pytest.approx((60, 0.5))
     with pytest.raises(InputError, match="can use only `kernel`"):
         run("08", "from sklearn.svm import SVC\nmodels = {'mine': SVC()}")
 

@@ -105,7 +105,8 @@ def test_a_run_has_the_scores_of_a_scrambling_detector():
     runs = study.evaluate({"QSVC": QSVC()}, splits, preprocessing=to_angles(3), n_features=[2])
     detector = ScramblingDetector(None, "high", "physical", 2, splits.training_seed(1))
     detector.fit(splits.background(1))
-    assert len(runs := runs[runs.training_set == 1]) == 2
+    runs = runs[runs.training_set == 1]
+    assert len(runs) == 2
     for run in runs.itertuples():
         np.testing.assert_allclose(run.scores, detector.anomaly_score(run.events), atol=1e-9)
 
@@ -269,7 +270,7 @@ def test_rounding():
 @pytest.mark.parametrize("values", [[7] * 4, [0, 1, 1, 0], [300, 400, 500, 600], [np.nan, 7, 7, 7]])
 def test_a_label_among_the_features_stops_the_study_unless_it_is_named(values):
     background, signal = table(50).assign(kind=0), table(40).assign(kind=values * 10)
-    with pytest.raises(InputError, match="column kind .* looks like a label"):
+    with pytest.raises(InputError, match=r"column kind .* looks like a label"):
         study.load_samples(background, [signal])
     assert (
         "kind"
@@ -309,7 +310,8 @@ from pathlib import Path
 from sklearn.base import BaseEstimator
 class Cut(BaseEstimator):
     def fit(self, X, y): return self
-    def decision_function(self, X): return X.a * +1 * float(Path({str(tmp_path / "sign")!r}).read_text())
+    def decision_function(self, X):
+        return X.a * +1 * float(Path({str(tmp_path / "sign")!r}).read_text())
 """
 
     def auc(code, sign):

@@ -15,7 +15,7 @@ MIN_INDEPENDENT = 2 - 1e-9  # effective events per class, with room for rounding
 
 
 class Difference(NamedTuple):
-    """A mean difference, and the two ends of its confidence interval."""
+    """The `mean` of a difference, and the `low` and `high` ends of its confidence interval."""
 
     mean: float
     low: float

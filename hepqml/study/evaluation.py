@@ -42,7 +42,7 @@ def auc(events: Events, scores: ArrayLike) -> float:
 
 
 class Tables(NamedTuple):
-    """One thing, such as the events or their angles, for each role in the study of a training set."""
+    """The events, their angles or their labels, for each role in the study of a training set."""
 
     training: Any
     background: Any

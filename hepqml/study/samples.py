@@ -23,7 +23,16 @@ READ_OPTIONS = ("label", "weight", "key", "layout", "define", "missing")
 
 
 class Samples(dict[str, Events]):
-    """A dictionary of events by sample name: "background" first, and then each signal."""
+    """A dictionary of events by sample name.
+
+    Parameters
+    ----------
+    samples : dict of Events
+        The one called "background" comes first, and then each signal.
+    """
+
+    def __init__(self, samples: Mapping[str, Events] | None = None) -> None:
+        super().__init__(samples or {})
 
     @property
     def background(self) -> Events:
