@@ -92,6 +92,10 @@ def test_the_interval_covers_the_true_difference(n_sets, scatter, copies, most):
     assert 0.935 < coverage(n_sets, scatter, copies=copies, experiments=600) < most
 
 
+def test_training_sets_that_overlap_widen_the_interval_enough():
+    assert 0.935 < coverage(5, 0.5, per_class=50, overlap=0.6, experiments=600) < 0.985
+
+
 def test_a_paired_difference_averages_over_further_axes():
     labels = np.arange(50) % 2
     first, second = np.random.default_rng(0).normal(labels, 1, (2, 3, 4, 50))

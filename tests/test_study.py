@@ -80,7 +80,11 @@ def test_scrambled_copies_still_count_as_one_event():
 
 def test_training_sets_that_must_overlap_say_so_and_keep_clear_of_the_test_events():
     splits = study.scrambled_splits(study.load_samples(table(500)), 5, 50, 50)
-    assert splits.overlapping
+    assert (splits.overlap, splits.first(30).overlap) == (100 / 300, 30 / 300)
+    runs = study.evaluate({"a": SVC(), "b": SVC(gamma=30)}, splits)
+    assert study.compare(runs, "a").low[0] < study.compare(runs.assign(overlap=0), "a").low[0]
+    with pytest.raises(InputError, match="almost the same"):
+        study.scrambled_splits(study.load_samples(table(300)), 2, 50, 50)
     training = {row for events in splits.training_sets for row in events.meta.row}
     assert not training & {*splits.test.meta.row, *splits.validation.meta.row}
 

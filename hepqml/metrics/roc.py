@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from hepqml._support.validation import event_weights, listed, require_between, unmasked
 from hepqml.errors import InputError
 
-MIN_INDEPENDENT = 2 - 1e-9  # effective events per class, with room for rounding
+MIN_INDEPENDENT = 1.5  # effective events per class; Student's factor is then already 165
 
 
 class Difference(NamedTuple):
@@ -78,6 +78,7 @@ def paired_auc_difference(
     weights: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     confidence: float = 0.95,
+    overlap: float = 0.0,
 ) -> Difference:
     """Return the mean of AUC(first) - AUC(second) on the same test events, with its interval.
 
@@ -97,6 +98,8 @@ def paired_auc_difference(
         Events with the same value are related, and count as one independent event.
     confidence : float
         The probability that the interval holds the true difference.
+    overlap : float
+        The fraction of its events that a training set shares with another one, on average.
     """
     is_signal, shares = class_shares(labels, weights)
     ours, theirs = np.atleast_2d(real_scores(first), real_scores(second))
@@ -120,7 +123,7 @@ def paired_auc_difference(
     differences = gains[:, is_signal] @ shares[is_signal]
     influence = np.bincount(group, shares * (gains.mean(axis=0) - differences.mean()))
     variance = influence @ influence * independent / (independent - 1)
-    return mean_interval(differences, variance, confidence, independent - 1)
+    return mean_interval(differences, variance, confidence, independent - 1, overlap)
 
 
 def mean_interval(
@@ -128,18 +131,25 @@ def mean_interval(
     test_variance: float,
     confidence: float = 0.95,
     test_freedom: float = np.inf,
+    overlap: float = 0.0,
 ) -> Difference:
     """Return the interval for the mean of one difference per training set, on shared test events.
 
     Each of the two variances gets Student's factor for its own degrees of freedom (Banerjee,
     Sankhya A 23, 359), which covers whatever their ratio is. Welch's single factor
     does not: a few training sets can agree by chance, and are then trusted too much.
+
+    Training sets that overlap scatter less than new ones would. That is corrected as by Nadeau
+    and Bengio (Machine Learning 52, 239), with the overlap as their correlation.
     """
     require_between(0, 1, confidence=confidence)
+    if not 0 <= overlap < 1:
+        raise InputError(f"overlap must be at least 0 and less than 1, not {overlap!r}")
     mean, n_sets, level = differences.mean(), len(differences), (1 + confidence) / 2
     square = stdtrit(test_freedom, level) ** 2 * test_variance
     if n_sets > 1:
-        square += stdtrit(n_sets - 1, level) ** 2 * differences.var(ddof=1) / n_sets
+        training = differences.var(ddof=1) * (1 / n_sets + overlap / (1 - overlap))
+        square += stdtrit(n_sets - 1, level) ** 2 * training
     return Difference(float(mean), float(mean - square**0.5), float(mean + square**0.5))
 
 

@@ -101,7 +101,8 @@ def interval(gain: Any) -> str:
 
     Parameters
     ----------
-    gain : Difference, or a row of the table from `compare`
+    gain : Difference
+        It may also be a row of the table from `compare`.
 
     Examples
     --------

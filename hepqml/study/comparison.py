@@ -73,7 +73,9 @@ def summarise(runs: pd.DataFrame, by: Columns = ("model", "n_features", "target"
     return runs.groupby(_names(by), sort=False, as_index=False).auc.agg(auc="mean", std="std")
 
 
-def difference(events: Events, first: ArrayLike, second: ArrayLike) -> Difference:
+def difference(
+    events: Events, first: ArrayLike, second: ArrayLike, overlap: float = 0.0
+) -> Difference:
     """Return `hepqml.metrics.paired_auc_difference`, with the weights and groups of the events.
 
     Parameters
@@ -82,9 +84,13 @@ def difference(events: Events, first: ArrayLike, second: ArrayLike) -> Differenc
         The labelled test events.
     first, second : arrays of shape (training sets, ..., events)
         The scores of two models.
+    overlap : float
+        That of the training sets, as `Splits.overlap` gives it.
     """
     labels = np.asarray(events.labels)
-    return paired_auc_difference(labels, first, second, events.weights, events.groups)
+    return paired_auc_difference(
+        labels, first, second, events.weights, events.groups, overlap=overlap
+    )
 
 
 def compare(
@@ -111,7 +117,7 @@ def compare(
     """
     keys, rows = [*_names(by), "target"], []
     for key, group in _groups(runs, keys):
-        events = shared_events(group)
+        events, overlap = shared_events(group), np.max(group.get("overlap", 0.0))
         scores = {name: scores_of(each) for name, each in group.groupby("model", sort=False)}
         for pair in [(pairs, n) for n in scores if n != pairs] if isinstance(pairs, str) else pairs:
             if unknown := set(pair) - {*scores, CHANCE}:
@@ -120,7 +126,7 @@ def compare(
                 )
             # A baseline that takes no part in a scan stands against each of its points.
             first, second = np.broadcast_arrays(*(scores.get(name, 0.0) for name in pair))
-            rows.append((*key.values(), *pair, *difference(events, first, second)))
+            rows.append((*key.values(), *pair, *difference(events, first, second, overlap)))
     return pd.DataFrame(rows, columns=[*keys, "first", "second", "difference", "low", "high"])
 
 

@@ -210,7 +210,8 @@ def evaluate(
     runs : DataFrame
         One row per fit and target, with `training_set`, `n_features`, `model`, `settings`,
         `seconds`, `validation_auc`, `target` and `auc`. The columns `events`, `scores` and
-        `validation_scores` hold the target's test events and arrays; `numbers` drops them.
+        `validation_scores` hold the target's test events and arrays, and `overlap` is that of
+        the training sets. `numbers` drops them.
 
     Examples
     --------
@@ -254,7 +255,10 @@ def evaluate(
         found[place, count or _n_columns(sets[place][0])] |= dict(zip(batch, each, strict=True))
     targets = {key: _targets(each) for key, each in named.items()}
     return pd.DataFrame(
-        dict(zip(by, key, strict=True)) | {"training_set": number, "n_features": count} | row
+        dict(zip(by, key, strict=True))
+        | {"training_set": number, "n_features": count}
+        | row
+        | {"overlap": named[key].overlap}
         for ((key, number), count), each in found.items()
         for _, result in sorted(each.items())
         for row in _by_target(result, targets[key])
@@ -305,4 +309,5 @@ def from_scores(
 
 def numbers(runs: pd.DataFrame) -> pd.DataFrame:
     """Return the table `runs` without its events, arrays and times, as it is saved."""
-    return runs.drop(columns=["events", "scores", "validation_scores", "seconds"], errors="ignore")
+    internal = ["events", "scores", "validation_scores", "seconds", "overlap"]
+    return runs.drop(columns=internal, errors="ignore")

@@ -26,6 +26,7 @@ from hepqml.study.samples import (
 from hepqml.weights import training_weights
 
 MIN_PER_CLASS = 10
+MAX_OVERLAP = 0.95  # beyond this, the scatter between training sets says little about new ones
 
 
 def derived_seed(*keys: int) -> int:
@@ -58,8 +59,8 @@ class Splits:
         The seed of each training set is derived from these numbers and its own.
     scrambling : (strength, rules), optional
         If given, a classifier is trained to find the scrambled half of each training set.
-    overlapping : bool
-        Whether the training sets share events with each other.
+    pool_size : int, optional
+        If the training sets share events, the number of events from which each was drawn.
     """
 
     training_sets: Sequence[Events]
@@ -67,10 +68,15 @@ class Splits:
     test: Events | None
     seed: tuple[int, ...] = (0,)
     scrambling: tuple[Strength, Rules] | None = None
-    overlapping: bool = False
+    pool_size: int | None = None
 
     def __len__(self) -> int:
         return len(self.training_sets)
+
+    @property
+    def overlap(self) -> float:
+        """The fraction of its events that a training set shares with another one, on average."""
+        return len(self.training_sets[0]) / self.pool_size if self.pool_size else 0.0
 
     def training_seed(self, number: int) -> int:
         """Return the seed for the training set of this `number`, counted from 0."""
@@ -129,7 +135,7 @@ class Splits:
 
     def report(self, results: Results, name: str = "splits") -> None:
         """Show the size and the use of each set in `results`, as the table of this `name`."""
-        sharing = "overlapping, since events are few" if self.overlapping else "disjoint"
+        sharing = "overlapping, since events are few" if self.overlap else "disjoint"
         several = f" ({len(self)} sets, {sharing})" if len(self) > 1 else ""
         rows = [
             (f"training{several}", len(self.training_sets[0]), "fitting"),
@@ -200,6 +206,12 @@ def scrambled_splits(
         sets = split(groups[pool], [size] * n_training_sets, rng)
     used = pool[np.unique(np.concatenate(sets))]
 
+    if n_training_sets > 1 and size > MAX_OVERLAP * len(pool):
+        raise InputError(
+            f"too few events: {n_training_sets} training sets of {size:,} out of {len(pool):,} "
+            "events would be almost the same. Use fewer events per class, or n_training_sets=1"
+        )
+
     samples = samples.filled(training=used)
     # Scrambling makes copies of an event differ, so their groups are recorded first.
     background = with_meta(samples.background, generator_event=groups)
@@ -216,7 +228,7 @@ def scrambled_splits(
         labelled(test.take(test.labels == 0), targets),
         seed=(seed, 3),
         scrambling=(strength, rules),
-        overlapping=len(used) < size * n_training_sets,
+        pool_size=len(pool) if len(used) < size * n_training_sets else None,
     )
 
 
