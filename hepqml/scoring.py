@@ -1,6 +1,5 @@
 """`hepqml score`: a saved model over sources of any size, a batch at a time."""
 
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -16,13 +15,10 @@ from sklearn.utils import get_tags
 
 from hepqml._support.files import as_text, replacing, require_replaceable
 from hepqml._support.validation import listed
-from hepqml.data.cut import Cut
-from hepqml.data.events import PIXELS
-from hepqml.data.layouts import JET
-from hepqml.data.pile import Piece, Pile
-from hepqml.data.scan import Request, scan
-from hepqml.data.sources import resolve
-from hepqml.data.table import IMAGE
+from hepqml.data.events import Events, JetImages
+from hepqml.data.load import stream_events
+from hepqml.data.names import is_identifier
+from hepqml.data.sources import files
 from hepqml.errors import InputError
 from hepqml.models.fitting import feature_names, steps_of
 from hepqml.models.fitting import score as scores_of
@@ -30,7 +26,6 @@ from hepqml.parallel import in_parallel
 
 SCHEMA = pa.schema({"file": pa.string(), "row": pa.int64(), "score": pa.float64()})
 WRITERS = {".csv": CSVWriter, ".parquet": ParquetWriter}
-IDENTIFIER = re.compile(r"(run|event|evt|lumi(nosity)?_?(block|section)?)_?(number|id)?", re.I)
 TASK_CELLS, HELD_CELLS = 1 << 19, 1 << 23  # the values in one task, and in memory at once
 
 
@@ -112,45 +107,45 @@ def scores_of_rows(
         raise InputError(f"the model cannot score {file}: {cause}") from None
 
 
-class Scorer(Pile):
+class Scorer:
     """Scores events and writes them out, instead of keeping them."""
 
-    keeps_all = False
-
     def __init__(self, model: Any, names: Any, keep: Sequence[str], output: Output) -> None:
-        super().__init__(limit=None, random=None)
         self.model, self.columns, self.keep, self.output = model, names, keep, output
         self.ordered = bool(names)
         self.held: list[tuple[str, dict[str, Any], np.ndarray]] = []
-        self.cells = self.filled = self.blank = 0
+        self.size = self.cells = self.filled = self.removed = 0
 
-    def add(self, piece: Piece) -> None:
-        if IMAGE in piece.extras:
-            usable = piece.extras[IMAGE].reshape(len(piece), -1).any(axis=1)
-            self.blank += int((~usable).sum())  # a jet's few particles can all miss its image
-            piece, self.columns = piece.take(usable), []
-            values = piece.extras[IMAGE].reshape(-1, PIXELS, PIXELS)
+    def add(self, events: Events | JetImages) -> None:
+        self.removed += events.origins[0].removed
+        if not len(events):
+            return
+        if isinstance(events, JetImages):
+            usable = events.images.any(axis=(1, 2))  # a jet's few particles can all miss its image
+            self.removed += int((~usable).sum())
+            values, table, self.columns = events.images[usable], events.meta[usable], []
         else:
-            values = np.array([piece.features[name] for name in self.order(piece)], float).T
+            values, table = events.features[self.order(events)].to_numpy(), events.meta
             self.filled += int(np.isnan(values).any(axis=1).sum())
-        kept = ["row", *filter(IDENTIFIER.fullmatch, piece.meta), *self.keep]
+        kept = ["row", *filter(is_identifier, table), *self.keep]
         step = max(1, TASK_CELLS // np.prod(values.shape[1:]))
         for rows in (slice(first, first + step) for first in range(0, len(values), step)):
-            meta = {name: piece.meta[name][rows] for name in kept}
-            self.held.append((piece.file, meta, values[rows]))
+            meta = {name: table[name].iloc[rows] for name in kept}
+            self.held.append((table["file"].iloc[0], meta, values[rows]))
         self.size, self.cells = self.size + len(values), self.cells + values.size
         if self.cells >= HELD_CELLS:
             self.flush()
 
-    def order(self, piece: Piece) -> list[str]:
+    def order(self, events: Events) -> list[str]:
         """Return the features in the model's order. Without names, all files must agree on it."""
-        found = list(piece.features)
+        found = list(events.features)
         numbers = getattr(steps_of(self.model)[0], "_numbered_columns", [])
         if not self.ordered and set(found) == set(numbers):
             self.columns, self.ordered = numbers, True
         self.columns = self.columns or found
         if not self.ordered and found != self.columns:
             raise InputError(
+                f"{events.meta['file'].iloc[0]}: "
                 "its columns are in another order than those of the first file, and the model was "
                 "fitted without names. Give the order that it was fitted on, as in --columns "
                 f"{' '.join(self.columns)}"
@@ -184,8 +179,7 @@ def score(
     """
     if out.suffix.lower() not in WRITERS:
         raise InputError(f"the scores go to a .parquet or a .csv file, not to {out.name}")
-    items = [item for part in resolve(source) for item in part.items]
-    if any(isinstance(i.content, Path) and i.content.resolve() == out.resolve() for i in items):
+    if out.resolve() in [path.resolve() for path in files(source)]:
         raise InputError(f"{out} is one of the sources, and would be overwritten")
     require_replaceable(out, holds_scores)
     names, images = feature_names(model), get_tags(steps_of(model)[0]).input_tags.three_d_array
@@ -194,17 +188,16 @@ def score(
     if taken := set(keep) & set(SCHEMA.names):
         raise InputError(f"the output has a column {listed(taken)} of its own, so none can be kept")
     names = names or columns
-    options |= {"layout": JET, "images": True} if images else {"columns": names}
+    options |= {"images": True} if images else {"columns": names}
+    options |= {"cut": cut, "meta": keep, "weight": False}
     if names or images:  # otherwise a label must still be told from the features
-        options |= {"label": False, "weight": False}
-    request = Request(cut=Cut(cut) if cut else None, **options)
+        options["label"] = False
 
     with replacing(out) as scratch, Output(scratch) as output:
         scorer = Scorer(model, names, keep, output)
-        removed = sum(
-            origin.removed for item in items for origin in scan(item, None, request, scorer)
-        )
+        for events in stream_events(source, **options):
+            scorer.add(events)
         scorer.flush()
         if output.writer is None:
             output.open(SCHEMA)
-    return Scored(scorer.size, removed + scorer.blank, scorer.filled)
+    return Scored(scorer.size, scorer.removed, scorer.filled)

@@ -1,28 +1,23 @@
 """Reading events from wherever a user keeps them."""
 
-import os
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.lib.stride_tricks import as_strided
-from pandas.api.types import is_list_like, union_categoricals
 
-from hepqml.data.cut import Cut
-from hepqml.data.events import PIXELS, Events, JetImages, Origin
-from hepqml.data.layouts import JET
-from hepqml.data.pile import Piece, Pile, share_out
-from hepqml.data.scan import Request, scan
-from hepqml.data.sources import Part, resolve
-from hepqml.data.table import IMAGE, Choice, column_names
+from hepqml._support.validation import listed
+from hepqml.data.events import Events, JetImages, Origin
+from hepqml.data.hints import hint
+from hepqml.data.joining import join_events, join_images
+from hepqml.data.reservoir import Piece, Reservoir, share_out
+from hepqml.data.sample_file import is_simulated
+from hepqml.data.scan import Scan, Shared
+from hepqml.data.sources import Options, Part, resolve
+from hepqml.data.table import Choice
 from hepqml.errors import InputError
 
-TILE = 8192  # rows copied at a time, so that an array stored by rows stays in the cache
 Seed = int | np.random.Generator | None
 
 
@@ -36,27 +31,58 @@ def load_events(
     layout: str | None = None,
     max_events: int | None = None,
     random_state: Seed = None,
+    *,
+    define: Mapping[str, str] | None = None,
+    missing: Any = None,
+    meta: Sequence[str] = (),
+    only_label: int | None = None,
 ) -> Events:
-    """Read events as a table of features. docs/own-data.md lists the formats and layouts.
+    """Read events as a table of features. docs/own-data.md describes the formats and layouts.
 
-    Args:
-        source: a shipped sample's name, a path, a glob, a DataFrame, `Events`, or a list of them.
-            A list of `{path, label, cross_section or fraction}` is mixed by weighting its events.
-        label, weight: a column's name or position, or False for none. By default a known layout
-            or a column so named supplies them.
-        columns: the features to read. `jet_pt[:2]` pads a list to its first two values.
-        cut: an expression on columns, such as `"HT > 100 and abs(LepEta) < 1.4"`.
-        key: the HDF5 key or ROOT tree, in a file with several.
-        layout: how to read a file that allows several. Delphes gives "single_lepton" (the 23
-            features) or "dilepton" (the 47); "table" takes any file's columns as they are.
-        max_events: keep only so many: the first, or with a `random_state` a draw from them all.
+    Parameters
+    ----------
+    source : str, path, DataFrame, array, Events, dict or list
+        A shipped sample's name, a path, a glob, `"file.root:tree"`, events in memory, or a list of
+        these. An entry `{"path": ..., "cut": ..., "cross_section": ...}` has options of its own.
+    label, weight : str, int or False, optional
+        A column's name or position, or an expression such as `"process == 'ttH'"`. False means
+        none. By default they are found by their usual names.
+    columns : list of str, optional
+        The features to read. `jet_pt[:2]` gives the first two values of a list, padded with NaN.
+    cut : str, optional
+        An expression that events must pass, such as `"HT > 100 and abs(LepEta) < 1.4"`.
+    key : str, optional
+        The ROOT tree, HDF5 key or NumPy array, in a file that has several.
+    layout : str, optional
+        How to read a file that allows several layouts. `"table"` takes its columns as they are.
+    max_events : int, optional
+        Keep at most this many of the events that pass.
+    random_state : int or Generator, optional
+        With a seed, `max_events` draws from the whole source. Without one, it takes the first.
+    define : dict, optional
+        New columns, each a name and an expression. The other options can use them.
+    missing : float, list, dict or False, optional
+        The numbers that stand for a missing value, in all columns or by column. False means none.
+        By default, placeholders such as -999 are found from the values.
+    meta : list of str, optional
+        More columns to put in `Events.meta`.
+    only_label : {0, 1}, optional
+        Of a source with labels, keep only this class. `max_events` counts the events that are kept.
+
+    Returns
+    -------
+    Events
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"pt1": [50, 80, 30], "pt2": [20, 45, 25], "kind": ["W", "H", "W"]})
+    >>> events = load_events(frame, define={"ht": "pt1 + pt2"}, cut="ht > 60", label="kind == 'H'")
+    >>> events.features.ht.tolist(), events.labels.tolist()
+    ([70.0, 125.0], [0, 1])
     """
-    if columns is not None:
-        columns = column_names(columns if is_list_like(columns) else [columns])
-        if not columns:
-            raise InputError("columns is empty; None takes every feature")
-    request = Request(label, weight, columns, Cut(cut) if cut else None, key, layout)
-    return assemble(*gather(source, request, max_events, random_state), request.features)
+    options = Options(label, weight, columns, cut, key, layout, define, missing, meta, only_label)
+    return join_events(*gather(source, options, max_events, random_state))
 
 
 def load_jet_images(
@@ -67,25 +93,70 @@ def load_jet_images(
     key: str | None = None,
     max_events: int | None = None,
     random_state: Seed = None,
+    *,
+    define: Mapping[str, str] | None = None,
+    missing: Any = None,
+    meta: Sequence[str] = (),
+    only_label: int | None = None,
 ) -> JetImages:
-    """Read one image an event, of its leading jet. The options are those of `load_events`.
+    """Read one image for each event, of its leading jet.
 
-    There is no cut on the jet unless one is given, such as `"pt > 750 and mass > 50"`.
+    Parameters
+    ----------
+    source, label, weight, key, max_events, random_state, define, missing, meta, only_label
+        As in `load_events`.
+    cut : str, optional
+        It may use the jet's `pt` and `mass`, as in `"pt > 750"`. There is no other cut on the jet.
+
+    Returns
+    -------
+    JetImages
     """
-    request = Request(label, weight, None, Cut(cut) if cut else None, key, JET, images=True)
-    pieces, origins = gather(source, request, max_events, random_state)
-    parts = [piece.extras.pop(IMAGE).reshape(-1, PIXELS, PIXELS) for piece in pieces]
-    images = np.concatenate([np.empty((0, PIXELS, PIXELS)), *parts], dtype=np.float32)
-    jets = assemble(pieces, origins, request.features)
-    meta = jets.features.join(jets.meta.drop(columns=request.features, errors="ignore"))
-    return JetImages(images, jets.labels, jets.weights, meta, jets.origins)
+    options = Options(label, weight, None, cut, key, None, define, missing, meta, only_label, True)
+    return join_images(*gather(source, options, max_events, random_state))
+
+
+def stream_events(source: Any, **options: Any) -> Iterator[Any]:
+    """Yield `Events` a batch at a time, or `JetImages` with `images=True`.
+
+    The options are those of `load_events`, without `max_events`. A batch never spans two files and
+    may be empty. Its features are in the order of `columns`, or else of its own file. Its origin
+    counts the events removed from that batch alone.
+    """
+    parts, shared = resolve(source, Options(**options)), Shared()
+    if is_mixture(parts) and options.get("weight") is not False:
+        raise InputError("a mixture cannot be read in batches; give its entries weights instead")
+    join = join_images if options.get("images") else join_events
+    scans = [Scan(item, shared, Reservoir(streams=True)) for part in parts for item in part.items]
+    for scan in scans:
+        counted = 0
+        for piece in scan:
+            yield join([piece], scan.origins(scan.removed - counted)[:1], list(piece.features))
+            counted = scan.removed
+        if scan.empty:
+            yield join([], scan.origins(0)[:1], shared.features)
+    require_events(scans)
+
+
+def is_mixture(parts: list[Part]) -> bool:
+    return bool(parts[0].cross_section or parts[0].fraction)
+
+
+def require_events(scans: list[Scan]) -> None:
+    """A file without events is passed over, unless there is no other."""
+    if all(scan.empty for scan in scans):
+        raise InputError(scans[0].empty)
 
 
 def gather(
-    source: Any, request: Request, limit: int | None, random_state: Seed
-) -> tuple[list[Piece], list[Origin]]:
-    parts = resolve(source)
-    mixture = bool(parts[0].cross_section or parts[0].fraction)
+    source: Any, options: Options, limit: int | None, random_state: Seed
+) -> tuple[list[Piece], list[Origin], list[str]]:
+    """Return the pieces that are kept, their origins, and the names of the features."""
+    parts = resolve(source, options)
+    first, *others = (item for part in parts for item in part.items)
+    if options.only_label is not None and not others and is_simulated(first.content):
+        first.options.only_label = None  # one process can play either part
+    mixture = is_mixture(parts)
     least = len(parts) if mixture else 1
     if limit is not None and (not isinstance(limit, Integral) or limit < least):
         raise InputError(f"max_events must be a whole number of at least {least}, not {limit!r}")
@@ -96,105 +167,63 @@ def gather(
             f"random_state must be a whole number from 0, not {random_state!r}"
         ) from None
 
-    piles = [Pile(limit, random) for _ in range(least)]
-    origins: list[Origin] = []
-    for part, pile in zip(parts, piles if mixture else piles * len(parts), strict=True):
+    reservoirs = [Reservoir(limit, random, is_process=mixture) for _ in range(least)]
+    shared, scans = Shared(), []
+    for part, reservoir in zip(parts, reservoirs * (len(parts) // least), strict=True):
         for item in part.items:
-            if pile.room > 0:
-                origins += scan(item, part.label, request, pile)
+            if reservoir.room > 0:
+                scans.append(Scan(item, shared, reservoir))
+                for piece in scans[-1]:
+                    reservoir.add(piece)
+    for reservoir in reservoirs:
+        own = [scan for scan in scans if scan.reservoir is reservoir]
+        require_events(own)
+        require_one_normalisation(own, mixture)
+    origins = [origin for scan in scans for origin in scan.origins(scan.removed)]
     if limit:
-        share_out(piles, limit)
+        share_out(reservoirs, limit)
+    pieces = [piece for reservoir in reservoirs for piece in reservoir.pieces]
+    if not pieces and any(scan.other_class for scan in scans):
+        wanted = options.only_label or 0
+        raise InputError(
+            f"{listed(origin.name for origin in origins)} is given as "
+            f"{('background', 'signal')[wanted]}, but every event read has the label {1 - wanted}. "
+            f"If that is meant, write {{path: {first.file}, label: {wanted}}}"
+        )
     if mixture:
-        for part, pile in zip(parts, piles, strict=True):
-            normalise(part, pile)
-    elif limit and piles[0].size >= limit:
+        for part, reservoir in zip(parts, reservoirs, strict=True):
+            normalise(part, reservoir)
+    elif limit and reservoirs[0].size >= limit:
         origins = [replace(origin, partial=True) for origin in origins]
-    pieces = [piece for pile in piles for piece in pile.pieces]
-    if len({"weight" in piece.extras for piece in pieces}) > 1:
-        note = "Some of the files joined here have no weights; their events count as 1."
-        origins[0] = replace(origins[0], notes=(*origins[0].notes, note))
-    return pieces, origins
+    return pieces, origins, shared.features
 
 
-def normalise(part: Part, pile: Pile) -> None:
-    """Scale a process's weights so that they sum to what is left of its share.
+def require_one_normalisation(scans: list[Scan], mixture: bool) -> None:
+    """Events without weights cannot be added to weighted events of the same class or process."""
+    read = [scan for scan in scans if scan.classes]
+    weighted = {label: scan for scan in read if scan.roles.weight for label in scan.classes}
+    for scan in (scan for scan in read if weighted and not scan.roles.weight):
+        if common := (weighted.keys() if mixture else weighted.keys() & scan.classes):
+            raise InputError(
+                f"{weighted[next(iter(common))].item.file} has weights and {scan.item.file} has "
+                "none, so their proportions are unknown. List each with its own cross_section or "
+                f"fraction, or give the second a weight: {{path: {scan.item.file}, weight: 1}}. To "
+                f"ignore all weights, use {hint('weight', False)}"
+            )
 
-    A cross-section is that of all events in the files, and a fraction that of the selected ones.
+
+def normalise(part: Part, reservoir: Reservoir) -> None:
+    """Scale a process's weights so that they sum to what is left of its cross-section or fraction.
+
+    A cross-section is that of all events in the files. A fraction is that of the events which pass
+    the layout's selection and the entry's own cut.
     """
-    if not pile.pieces:
+    if not reservoir.pieces:
         return
-    examined, selected, passed = pile.sums
-    kept = sum(piece.weights.sum() for piece in pile.pieces)
+    examined, selected, passed = reservoir.sums
+    kept = sum(piece.weights.sum() for piece in reservoir.pieces)
     if min(examined, selected, passed, kept) <= 0:
         raise InputError(f"{part.items[0].file}: the sum of its weights is not positive")
     share = part.cross_section / examined if part.cross_section else part.fraction / selected
-    for piece in pile.pieces:
+    for piece in reservoir.pieces:
         piece.extras["weight"] = piece.weights * (share * passed / kept)
-
-
-def assemble(pieces: list[Piece], origins: list[Origin], names: list[str]) -> Events:
-    if not pieces:
-        empty = pd.DataFrame(columns=names, dtype=float)
-        return Events(empty, meta=pd.DataFrame(columns=["file", "row"]), origins=tuple(origins))
-    labelled = "label" in pieces[0].extras
-    labels = np.concatenate([piece.extras["label"] for piece in pieces]) if labelled else None
-    weighted = any("weight" in piece.extras for piece in pieces)
-    weights = np.concatenate([piece.weights for piece in pieces]) if weighted else None
-
-    runs = groupby(pieces, lambda piece: (piece.file, piece.meta.keys()))
-    tables = [meta_table(list(run)) for _, run in runs]
-    files = union_categoricals([table.pop("file") for table in tables])
-    meta = pd.concat(tables, ignore_index=True)
-    meta.insert(0, "file", files)
-
-    features = pd.DataFrame(feature_matrix(pieces, names), columns=names, copy=False)
-    return Events(features, labels, weights, meta, tuple(origins))
-
-
-def meta_table(pieces: list[Piece]) -> pd.DataFrame:
-    """The bookkeeping of one file. A DataFrame for each piece would cost as much as a fast read."""
-
-    def joined(parts: list[Any]) -> Any:
-        if all(isinstance(part, np.ndarray) and part.dtype == parts[0].dtype for part in parts):
-            return np.concatenate(parts)
-        return pd.concat(map(pd.Series, parts), ignore_index=True)
-
-    columns = {name: joined([piece.meta[name] for piece in pieces]) for name in pieces[0].meta}
-    codes = np.zeros(len(columns["row"]), np.int8)
-    own = pd.Categorical.from_codes(codes, pd.Index([pieces[0].file]), validate=False)
-    return pd.DataFrame(columns | {"file": pd.Categorical(columns.get("file", own))}, copy=False)
-
-
-def feature_matrix(pieces: list[Piece], names: list[str]) -> np.ndarray:
-    """The features as float64, letting go of each piece as it is copied."""
-    if (
-        len(pieces) == 1
-        and (stored := common_array([pieces[0].features[n] for n in names])) is not None
-    ):
-        return stored.astype(float, copy=not stored.flags.writeable)
-    starts = np.cumsum([0, *map(len, pieces)])
-    values = np.empty((len(names), starts[-1]))
-
-    def copy(piece: Piece, start: int) -> None:
-        columns = [piece.features.pop(name) for name in names]
-        tile = len(piece) if all(column.flags.contiguous for column in columns) else TILE
-        for low in range(0, len(piece), tile):
-            high = min(low + tile, len(piece))
-            for row, column in zip(values[:, start + low : start + high], columns, strict=True):
-                row[:] = column[low:high]
-
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:  # memory limits it past that
-        list(pool.map(copy, pieces, starts))
-    return values.T
-
-
-def common_array(columns: list[np.ndarray]) -> np.ndarray | None:
-    """The array whose adjacent columns these are, if they are views of one."""
-    first = columns[0]
-    for i, column in enumerate(columns):
-        alike = column.base is first.base is not None and column.dtype == first.dtype
-        if not alike or column.strides != first.strides:
-            return None
-        if column.ctypes.data != first.ctypes.data + i * first.itemsize:
-            return None
-    return as_strided(first, (len(first), len(columns)), (*first.strides, first.itemsize))

@@ -1,45 +1,23 @@
-"""Which columns of a table are the label, the weight, features and bookkeeping."""
+"""Which columns of a table are the label, the weight, the features and bookkeeping."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from hepqml._support.validation import listed
-from hepqml.data.table import IMAGE, Batch, Choice, Column, Table, spelling
-from hepqml.data.values import CLASSES, holds_only, is_list, is_text, lists_error
+from hepqml.data import names as usual
+from hepqml.data.expressions import formula
+from hepqml.data.hints import hint, quoted
+from hepqml.data.names import is_bookkeeping, is_identifier, is_weight_like, matches
+from hepqml.data.sources import Options
+from hepqml.data.table import IMAGE, Batch, Choice, Column, Table
+from hepqml.data.values import CLASSES, depth_of, holds_only, is_list, is_text, lists_error
 from hepqml.errors import InputError
 
-# In order of preference, and as `plain` spells them.
-LABELS = ("label", "labels", "issignal", "issignalnew", "issig", "target", "class", "signal")
-WEIGHTS = (
-    "weight", "weights", "eventweight", "evtweight", "totalweight", "sampleweight", "genweight",
-    "mcweight", "wgt",
-)  # fmt: skip
-BOOKKEEPING = re.compile(
-    r"(event|evt|run|lumi|entry|row|file|sample|process|dataset|mcchannel|channel)"
-    r"(id|idx|index|no|nr|nb|num|number|name|block)|.*(event|run)number|i?(event|evt)|run"
-    r"|lumi(nosity)?(block|sec|section)|lumi|bunchcrossing|(sub|rdf)?entry|row|file|sample|process"
-    r"|dataset|dsid|u?id|idx|index|level\d|unnamed\d+|split|fold|seed|kaggleset|pthat|xsec|xsection"
-    r"|crosssection|scale1fb|y(true|train|val|test)|is(data|mc|bkg|background|anomaly)|.*labels?"
-    r"|.*weight(?!ed).*|.*wgt.*|(event|evt|mc)?wt"
-    r"|(gen(?!eral)|truth|lhe|scalefactor).*"
-)
-# The contransverse mass, mCT, is a feature.
-GENERATOR = re.compile(r"(?i)mc_.*|mc[a-z]{5}.*|true_.*|.*_(gen|mc|truth|true)")
 ALWAYS_READ = ("process", "generator_event", "split", "file", "row")
 MAX_PADDING = 1000
-
-
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
-
-
-def is_bookkeeping(name: str) -> bool:
-    short = plain(name)
-    return bool(
-        short in LABELS + WEIGHTS or BOOKKEEPING.fullmatch(short) or GENERATOR.fullmatch(name)
-    )
 
 
 @dataclass(frozen=True)
@@ -48,87 +26,168 @@ class Roles:
     weight: Column | None
     features: dict[str, Column]
     meta: dict[str, Column]
+    lists: dict[str, int]  # columns that would be features but hold lists, with their depth
+    notes: list[str]
 
-    def without_text(self, batch: Batch, skip_lists: bool) -> tuple[Self, list[str]]:
-        """Only a column's values show that it cannot be a feature. Also returns notes."""
-        lists = [name for name, column in self.features.items() if is_list(column.of(batch))]
-        if lists and not skip_lists:
-            raise lists_error(lists)
+    def settled(self, batch: Batch, options: Options) -> Self:
+        """Use the first values, since in most formats only they show text and lists."""
+        depths = {name: depth_of(column.of(batch)) for name, column in self.features.items()}
+        lists = self.lists | {name: depth for name, depth in depths.items() if depth}
         flat = {name: column for name, column in self.features.items() if name not in lists}
-        text = {name: column for name, column in flat.items() if is_text(column.of(batch))}
+        text = {n: c for n, c in flat.items() if options.columns is None and is_text(c.of(batch))}
         features = {name: column for name, column in flat.items() if name not in text}
-        if not features and not lists:
+        notes = [f"These columns hold text, and are not features: {listed(text)}."] * bool(text)
+        if lists and not options.skip_lists:
+            raise lists_error(lists, list(features))
+        if lists:
+            notes.append(f"Some columns are left out, because {lists_error(lists, list(features))}")
+        elif not features:
             raise InputError(f"no column can be a feature; found {listed([*text, *self.meta], 12)}")
         meta = {name: column for name, column in self.meta.items() if not is_list(column.of(batch))}
-        notes = [f"Not features, because they hold text: {listed(text)}."] if text else []
-        if lists:
-            notes.append(f"Left out, because {lists_error(lists)}.")
-        return replace(self, features=features, meta=meta | text), notes
+        if asked := [name for name in options.meta if name not in meta]:
+            raise InputError(f"{asked[0]} holds lists; name one entry, such as {asked[0]}[0]")
+        weight = self.weight
+        if weight and is_list(weight.of(batch)):  # generators put the nominal weight first
+            weight = weight._replace(positions=(*weight.positions, 0))
+        return replace(
+            self, weight=weight, features=features, meta=meta | text, notes=self.notes + notes
+        )
+
+    def sentences(self, options: Options) -> list[str]:
+        """Say which column was taken for what."""
+        said = [f"The column {name} is defined as {text}." for name, text in options.define]
+        if options.own_label is not None or self.label:
+            label = self.label if options.own_label is None else options.own_label
+            said.append(f"The label is {label}.")
+        said.append(f"The weight is {self.weight}." if self.weight else "No weight is applied.")
+        if options.own_cut:
+            said.append(f"Its events must pass {options.own_cut}.")
+        if self.meta and options.columns is None:
+            said.append(f"These columns are kept apart from the features: {listed(self.meta, 12)}.")
+        return said
 
 
-def assign_roles(
-    table: Table, label: Choice, weight: Choice, columns: Sequence[str] | None
-) -> Roles:
-    # The name y is also that of a rapidity.
-    y = None if table.builder else spelling("y", table.names)
-    y = y if y and holds_only(table.head(y), CLASSES) else None
-    label = table.label if label is None else label
-    label_column = choose(table, label, LABELS)
-    if label is None and not label_column and y:
-        label_column = Column(y)
-    weight_column = choose(table, table.weight if weight is None else weight, WEIGHTS)
+def assign_roles(table: Table, options: Options) -> Roles:
+    asked = {name: table.column(name) for name in chosen_features(table, options.columns or ())}
+    free = [name for name in table.names if table.column(name) not in asked.values()]
+    likely = [] if table.builder else [n for n in free if holds_classes(table, n)]
+    label = table.label if options.label is None else options.label
+    if label is None:
+        named = [name for kind in usual.LABELS for name in table.names if matches(kind, name)]
+        label = next(iter(named + likely), False)
+    weight = table.weight if options.weight is None else options.weight
+    label_column = choose(table, label, "label")
+    weight_column = choose(table, usual_weight(table, free) if weight is None else weight, "weight")
+
     taken = {label_column, weight_column}
+    for name, column in asked.items():
+        if column in taken or name == IMAGE:
+            raise InputError(f"{name} is the label, weight or image, and cannot be a feature")
+    # What a label is made from would give it away. A layout's own features stay for a weight.
+    makers = (label_column, weight_column if table.features is None else None)
+    aside = {part.name for column in makers if column for part in column.parts()}
+    aside |= {str(table.label), str(table.weight), *likely, *table.meta.values()}
+    free_names = table.names if table.features is None else list(table.defined)
+    aside |= set(filter(is_bookkeeping, free_names)) if options.columns is None else set()
+    offered = dict.fromkeys([*(table.features or ()), *free_names])
+    names = [name for name in offered if name not in aside] if options.columns is None else []
+    lists = {name: table.lists[name] for name in names if name in table.lists}
+    features = asked or {name: table.column(name) for name in names if name not in lists}
 
-    meta = {name: Column(stored) for name, stored in table.meta.items()}
-    names = table.features
-    if names is None:
-        others = [name for name in table.names if Column(name) not in meta.values()]
-        own = (table.label, table.weight, y)  # no features, even if ignored or replaced
-        meta |= {name: Column(name) for name in others if name in own or is_bookkeeping(name)}
-        names = [name for name in others if name not in meta]
+    known = {*offered, *table.meta.values()}
+    kept = {name: name for name in table.names if name not in table.meta.values()} | dict(
+        table.meta
+    )
     meta = {
-        name.lower() if name.lower() in ALWAYS_READ else name: column
-        for name, column in meta.items()
-        if column not in taken and (columns is None or name.lower() in ALWAYS_READ)
+        name.lower() if name.lower() in ALWAYS_READ else name: table.column(stored)
+        for name, stored in kept.items()
+        if (stored in aside and not asked and stored in known)
+        or name.lower() in ALWAYS_READ
+        or is_identifier(name)
+        if stored not in table.lists and table.column(stored) not in taken
     }
-    if columns is None:
-        features = {name: Column(name) for name in names if Column(name) not in taken}
-    else:
-        stems = dict.fromkeys(name.partition("[")[0] for name in columns if not table.has(name))
-        if len(missing := [name for name in stems if not table.has(name)]) > 1:
-            raise InputError(
-                f"there is no column {listed(missing, 50)}; the columns are "
-                f"{listed(table.names, 12)}"
-            )
-        features = {name: table.column(name) for name in expanded(columns)}
-        for name, column in features.items():
-            if column in taken or name == IMAGE:
-                raise InputError(f"{name} is the label, weight or image, and cannot be a feature")
-    return Roles(label_column, weight_column, features, meta)
+    meta |= {name: table.column(name) for name in options.meta}
+    used = {part.name for part in weight_column.parts()} if weight_column else set()
+    unused = [name for name in event_factors(table, free) if name not in used]
+    notes = [f"These columns are not applied as weights: {listed(unused)}."] * bool(unused)
+    return Roles(label_column, weight_column, features, meta, lists, notes)
 
 
-def choose(table: Table, choice: Choice, usual: Sequence[str]) -> Column | None:
-    if choice is False:
+def holds_classes(table: Table, name: str) -> bool:
+    """Whether a column with a name such as y or truth_label is a label, by its first values."""
+    stored = name not in table.defined and matches(usual.LIKELY_LABELS, name)
+    return stored and holds_only(table.head(name), CLASSES)
+
+
+def event_factors(table: Table, names: Sequence[str]) -> list[str]:
+    """Return the columns that look like a weight of the event, and not of each jet or lepton."""
+    collections = Counter(usual.words(name).partition("_")[0] for name in table.lists)
+    return [
+        name
+        for name in filter(is_weight_like, names)
+        if name not in table.lists
+        or collections[usual.words(name).partition("_")[0]] == 1
+        or matches(r"(event|evt|mc|gen|weight).*", name)
+    ]
+
+
+def usual_weight(table: Table, names: Sequence[str]) -> Choice:
+    """Return the column that is certainly the whole weight, or False if none looks like one."""
+    factors = event_factors(table, names)
+    found: dict[int, list[str]] = {}
+    for name in factors:
+        # The pattern of a generator's weight is the narrower one, so it is tried first.
+        kinds = [rank for rank in (0, 2, 3, 1) if matches(usual.WEIGHTS[rank], name)]
+        if kinds and not matches(rf"{usual.CORRECTION}|{usual.TOTAL}", name):
+            found.setdefault(kinds[0], []).append(name)
+    best = found[min(found)] if found else []
+    best = [name for name in best if name not in table.lists] or best
+    needed = [n for n in factors if n not in best and not matches(usual.OPTIONAL_FACTOR, n)]
+    if len(best) == 1 and (min(found) < 2 or not needed):
+        return best[0]
+    if not best and not needed:
+        return False
+    example = best[:1] if len(best) > 1 else (best + needed)[:3]
+    product = " * ".join(quoted(name) + "[0]" * table.lists.get(name, 0) for name in example)
+    raise InputError(
+        f"{listed(best + needed, 12)} may hold weights or scale factors, so say what the event "
+        f"weight is. It can be a column or a product, such as {hint('weight', product)}. To read "
+        f"the events without weights, use {hint('weight', False)}"
+    )
+
+
+def choose(table: Table, choice: Choice, role: str) -> Column | None:
+    """Return the column that a name, a position or an expression stands for."""
+    text = str(choice)
+    if choice is False or (text.lower() in ("none", "false") and not table.has(text)):
         return None
-    if choice is None:
-        by_plain_name = {plain(name): name for name in reversed(table.names)}
-        return next((Column(by_plain_name[name]) for name in usual if name in by_plain_name), None)
-    if not re.fullmatch(r"-?\d+", str(choice)):
-        return table.column(str(choice))
-    if not -len(table.names) <= int(choice) < len(table.names):
-        raise InputError(f"there is no column {choice}: the {len(table.names)} count from 0")
-    return Column(table.names[int(choice)])
+    if re.fullmatch(r"-?\d+", text):
+        if not -len(table.names) <= int(text) < len(table.names):
+            raise InputError(f"there is no column {text}: the {len(table.names)} count from 0")
+        text = table.names[int(text)]
+    return table.find(text) or formula(table, text, role)
 
 
-def expanded(columns: Sequence[str]) -> list[str]:
-    """`jet_pt[:2]` stands for `jet_pt[0]` and `jet_pt[1]`."""
-    names = []
-    for name in columns:
-        if sliced := re.fullmatch(r"(.+)\[(\d*):(\d+)\]", name):
-            start, stop = int(sliced[2] or 0), int(sliced[3])
-            if not start < stop <= MAX_PADDING:
-                raise InputError(f"{name} must give some of a list's first {MAX_PADDING:,} values")
-            names += [f"{sliced[1]}[{i}]" for i in range(start, stop)]
-        else:
-            names.append(name)
+def chosen_features(table: Table, columns: Sequence[str]) -> list[str]:
+    names = [name for column in columns for name in expanded(table, column)]
+    absent = dict.fromkeys(name.partition("[")[0] for name in names if not table.find(name))
+    if len(absent) > 1:
+        raise InputError(
+            f"there is no column {listed(absent, 50)}; the columns are {listed(table.names, 12)}"
+        )
     return names
+
+
+def expanded(table: Table, name: str) -> list[str]:
+    """`pt[:2]` stands for `pt[0]` and `pt[1]`, and a record for each of its fields."""
+    if table.has(name):
+        return [name]
+    if sliced := re.fullmatch(r"(.+?)\[(\d*):(\d+)\](.*)", name):
+        start, stop = int(sliced[2] or 0), int(sliced[3])
+        if not start < stop <= MAX_PADDING:
+            raise InputError(f"{name} must give some of a list's first {MAX_PADDING:,} values")
+        entries = (f"{sliced[1]}[{i}]{sliced[4]}" for i in range(start, stop))
+        return [name for entry in entries for name in expanded(table, entry)]
+    record = re.sub(r"\[\d+\]", "", name).lower() + "."
+    fields = [n[len(record) :] for n in table.names if n.lower().startswith(record)]
+    return [f"{name}.{field}" for field in fields] or [name]

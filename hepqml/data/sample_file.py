@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hepqml._support.files import replacing
+from hepqml.data.events import Events
 
 RECORD_KEY = b"hepqml"
 SHIPPED = Path(__file__).with_name("samples")
@@ -15,6 +16,16 @@ SHIPPED = Path(__file__).with_name("samples")
 
 def shipped_samples() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED.glob("*.parquet"))}
+
+
+def is_simulated(content: object) -> bool:
+    """Whether a source is one sample that `hepqml simulate` made, as a file or as `Events`."""
+    if isinstance(content, Events):
+        return len(content.origins) == 1 and bool(content.origins[0].record)
+    try:
+        return isinstance(content, Path) and bool(read_record(content))
+    except (OSError, pa.ArrowException):
+        return False
 
 
 def write_sample(table: pa.Table, record: dict[str, Any], path: Path) -> None:

@@ -1,6 +1,6 @@
-"""One pass over one file: build features, apply the cut, and hand what is wanted to the pile."""
+"""One pass over one table: its layout, roles, missing values and cuts, a batch at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,43 +11,39 @@ import pandas as pd
 from tqdm import tqdm
 
 from hepqml._support.validation import listed, require_columns
-from hepqml.data.cut import Cut
 from hepqml.data.events import Events, Origin
-from hepqml.data.formats import open_table
-from hepqml.data.formats.arrays import frame_table
-from hepqml.data.layouts import JET, find_layout, known_keys
-from hepqml.data.pile import Piece, Pile
-from hepqml.data.roles import Roles, assign_roles, plain
+from hepqml.data.expressions import formula, with_definitions
+from hepqml.data.formats import NoEvents, open_table
+from hepqml.data.formats.arrays import memory_table
+from hepqml.data.layouts import apply_layout, known_keys
+from hepqml.data.missing import Placeholders
+from hepqml.data.names import is_identifier
+from hepqml.data.reservoir import Piece, Reservoir
+from hepqml.data.roles import assign_roles
 from hepqml.data.sources import Item
-from hepqml.data.table import BATCH_CELLS, IMAGE, ROW, Batch, Choice, Column, Table, spelling, take
-from hepqml.data.values import as_labels, as_numbers, is_text, refuse_thousands
+from hepqml.data.table import IMAGE, ROW, Batch, Column, Table, spelling, take
+from hepqml.data.values import as_labels, as_numbers, refuse_thousands
 from hepqml.errors import InputError
 
 PROGRESS_DELAY = 3.0  # seconds
-RANK, WEIGHT = "\0rank", "\0weight"  # they travel in a batch as ROW does
+RANK, LABEL = "\0rank", "\0label"  # they travel in a batch as ROW does
 IMAGE_STEP = 2000
 LARGEST_BATCH = 1 << 26  # cells; a longer read should show progress
 
 
 @dataclass
-class Request:
-    label: Choice = None
-    weight: Choice = None
-    columns: Sequence[str] | None = None
-    cut: Cut | None = None
-    key: str | None = None
-    layout: str | None = None
-    images: bool = False
-    skip_lists: bool = False  # leave out, with a note, the columns that hold lists
-    # Set by the first file, which all others must match.
+class Shared:
+    """What the files of a source have in common. The first sets it, and the others must match."""
+
     first: str = ""
     features: list[str] = field(default_factory=list)
     labelled: bool = False
+    placeholders: dict[Column, set[float]] = field(default_factory=dict)
 
 
 @contextmanager
-def blaming(file: str) -> Iterator[None]:
-    """Name the file in any error. Each library has its own for a damaged one."""
+def naming_errors(file: str) -> Iterator[None]:
+    """Name the file in any error. Each library has its own error for a file that it cannot read."""
     try:
         yield
     except InputError as error:
@@ -57,8 +53,8 @@ def blaming(file: str) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(
-            f"{file}: it cannot be read, and may be damaged or truncated "
-            f"({type(error).__name__}: {cause})"
+            f"{file}: it cannot be read ({type(error).__name__}: {cause}). Check that it is not "
+            "truncated or corrupted"
         ) from error
 
 
@@ -66,76 +62,99 @@ def events_table(events: Events) -> Table:
     extras = {"label": events.labels, "weight": events.weights}
     meta = events.meta.drop(columns=[*events.features, *extras], errors="ignore")
     frame = pd.concat([part.reset_index(drop=True) for part in (events.features, meta)], axis=1)
-    table = frame_table(frame.assign(**{n: v for n, v in extras.items() if v is not None}))
+    table = memory_table(frame.assign(**{n: v for n, v in extras.items() if v is not None}))
     roles = {name: values is not None and name for name, values in extras.items()}
     features = table.names[: events.features.shape[1]]
-    return table.but(features=features, meta={name: name for name in meta}, **roles)
+    return table.but(features=features, meta={name: name for name in meta}, missing=False, **roles)
 
 
-def scan(item: Item, label: int | None, request: Request, pile: Pile) -> list[Origin]:
-    """Add an item's events to the pile. `label`, if any, is that of all of them."""
-    content = item.content
-    with blaming(item.file), ExitStack() as stack:
-        if isinstance(content, Events):
-            reading = Reading(events_table(content), item, label, request, pile)
-            reading.run()
-            first, *others = content.origins or [Origin(item.name, "table")]
-            return [replace(first, removed=first.removed + reading.removed), *others]
-        if isinstance(content, Path):
-            path, table = content, open_table(content, request.key, known_keys(), stack)
-        else:
-            path, table = None, frame_table(content)
-        layout = find_layout(table, request.layout)
-        reading = Reading(layout.apply(table), item, label, request, pile)
-        if layout.name == JET and not request.images:
-            reading.notes.append("These are jets' mass and pT; load_jet_images gives their images.")
-        reading.run()
-        notes = (*reading.notes, *table.late_notes)
-        described = f"{table.format}, {layout.description}"
-        return [
-            Origin(item.name, layout.name, path, reading.removed, notes, table.record, described)
-        ]
+class Scan:
+    """Iterating over it gives what is kept of each batch. The reservoir says what is wanted."""
 
-
-class Reading:
-    """The state of one pass."""
-
-    def __init__(self, table: Table, item: Item, label: int | None, request: Request, pile: Pile):
-        self.table, self.item, self.label = table, item, label
-        self.request, self.pile = request, pile
-        self.roles = assign_roles(table, request.label, request.weight, request.columns)
-        self.cut = {name: table.column(name) for name in (request.cut.names if request.cut else ())}
-        self.notes = list(table.notes)
-        self.examined = self.removed = 0
-        self.settled = False
+    def __init__(self, item: Item, shared: Shared, reservoir: Reservoir):
+        self.item, self.options, self.shared, self.reservoir = item, item.options, shared, reservoir
+        path = item.content if isinstance(item.content, Path) else None
+        self.origin = Origin(item.name, "table", path)
+        self.seen = self.examined = self.removed = self.other_class = 0
+        self.empty = ""  # why the table has no events
+        self.settled = self.decimal_comma = False
         self.spellings: set[str] = set()
-        builder = table.builder
-        self.filters = bool(request.cut or (builder and builder.selects))
-        # A draw passes over the events that cannot stay, unless they count towards `removed`.
-        self.skips = bool(pile.random) and (not self.filters or bool(builder and builder.clusters))
+        self.classes: set[int] = set()
 
-    def run(self) -> None:
-        table, pile, roles, builder = self.table, self.pile, self.roles, self.table.builder
-        columns = [roles.label, roles.weight, *roles.features.values(), *roles.meta.values()]
-        names = [column.name for column in (*columns, *self.cut.values()) if column]
-        if builder:
-            names = [name for name in names if name not in builder.outputs] + list(builder.inputs)
-            step = builder.step
-        elif self.request.images:
-            names, step = [*names, IMAGE], IMAGE_STEP
+    def __iter__(self) -> Iterator[Piece]:
+        with naming_errors(self.item.file), ExitStack() as stack:
+            try:
+                self.open(stack)
+                yield from self.pieces()
+            except NoEvents as error:
+                self.empty = f"{self.item.file}: {error}"
+
+    def open(self, stack: ExitStack) -> None:
+        content, options = self.item.content, self.options
+        if isinstance(content, Path):
+            table = open_table(content, options.key, known_keys(), stack)
         else:
-            cells = BATCH_CELLS
-            if pile.keeps_all and not self.filters:
+            table = events_table(content) if isinstance(content, Events) else memory_table(content)
+        if table.size == 0:
+            raise NoEvents(f"it holds no events; its columns are {listed(table.names) or 'none'}")
+        if not isinstance(content, Events):
+            table, layout = apply_layout(table, options)
+            described = f"{table.format}, {layout.description}"
+            self.origin = replace(
+                self.origin, layout=layout.name, record=table.record, description=described
+            )
+        self.table = table = with_definitions(table, options.define)
+        self.roles = roles = assign_roles(table, options)
+        self.own_cut, self.cut = (
+            formula(table, cut, "cut") if cut else None for cut in (options.own_cut, options.cut)
+        )
+        self.built = set(table.builder.outputs if table.builder else ())
+        asked = (roles.meta[name] for name in options.meta)
+        measured = self.stored(*roles.features.values(), *asked, self.own_cut, self.cut)
+        weights = self.stored(roles.weight)
+        exempt = {
+            *self.stored(roles.label),
+            *weights,
+            *(c for c in measured if is_identifier(c.name)),
+        }
+        exempt -= set(roles.features.values())
+        measured = [column for column in measured if column not in exempt]
+        known = self.shared.placeholders
+        self.missing = Placeholders(table, measured, weights, options.missing, known)
+
+    def stored(self, *columns: Column | None) -> list[Column]:
+        """Return the columns of the file that these are made from."""
+        parts = dict.fromkeys(part for column in columns if column for part in column.parts())
+        return [part for part in parts if not part.expression and part.name not in self.built]
+
+    def pieces(self) -> Iterator[Piece]:
+        table, reservoir, roles, builder = (
+            self.table,
+            self.reservoir,
+            self.roles,
+            self.table.builder,
+        )
+        columns = (*roles.features.values(), *roles.meta.values(), self.own_cut, self.cut)
+        self.names = [column.name for column in self.stored(roles.label, roles.weight, *columns)]
+        classes = self.options.only_label is not None and roles.label
+        filters = bool(self.cut or self.own_cut or classes or (builder and builder.selects))
+        # A draw passes over the events that cannot stay, unless they count towards `removed`.
+        self.skips = bool(reservoir.random) and (not filters or bool(builder and builder.clusters))
+        if builder:
+            names, step = [*self.names, *builder.inputs], builder.step
+        elif self.options.images:
+            names, step = [*self.names, IMAGE], IMAGE_STEP
+        else:
+            names, step = self.names, table.step(len(self.names))
+            if reservoir.keeps_all and not filters:
                 # Memory must hold it all anyway. An array read in one batch need not be copied.
                 whole = table.raw and (table.size or 0) * len(names) <= LARGEST_BATCH
-                cells = LARGEST_BATCH if whole else 8 * BATCH_CELLS
-            step = max(cells // max(len(names), 1), 1)
-        if not self.filters:
-            step = int(min(step, max(pile.room, 200)))
+                step = LARGEST_BATCH if whole else 8 * step
+        if not filters:
+            step = int(min(step, max(reservoir.room, 1000)))
             if table.size:
-                pile.expect(table.size)
+                reservoir.expect(table.size)
 
-        seen = 0
         batches: Any = table.read(list(dict.fromkeys(names)), step)
         progress = tqdm(
             desc=self.item.name, total=table.size, unit=" events", unit_scale=True,
@@ -143,113 +162,135 @@ class Reading:
         )  # fmt: skip
         with closing(batches), progress:
             for batch in batches:
-                seen += len(batch[ROW])
+                self.seen += len(batch[ROW])
                 progress.update(len(batch[ROW]))
-                self.keep(batch)
-                if pile.room <= 0:
+                if (piece := self.kept(batch)) is not None:
+                    yield piece
+                if reservoir.room <= 0:
                     break
-        if not seen:
-            raise InputError(f"it holds no events; its columns are {listed(table.names) or 'none'}")
-        if self.skips and self.removed and self.examined < seen:
-            self.notes.append(
-                f"The events removed are of the {self.examined:,} that were examined."
-            )
+        if not self.seen:
+            raise NoEvents(f"it holds no events; its columns are {listed(table.names) or 'none'}")
 
-    def keep(self, batch: Batch) -> None:
-        pile, roles = self.pile, self.roles
-        if not self.settled and not self.table.builder:
-            self.settle(batch)
-        if pile.limit:
-            batch[RANK] = pile.ranks(len(batch[ROW]))
+    def kept(self, batch: Batch) -> Piece | None:
+        reservoir, size = self.reservoir, len(batch[ROW])
+        if self.table.format == "text":
+            numbers = [batch[column.name] for column in self.missing.stated]
+            self.decimal_comma = refuse_thousands(
+                numbers, self.table.semicolons, self.decimal_comma
+            )
+        self.missing.replace(batch, whole_file=size == self.table.size)
+        if reservoir.limit:
+            batch[RANK] = reservoir.ranks(size)
         if self.skips:
-            batch = take(batch, np.flatnonzero(batch[RANK] <= pile.worst))
+            batch = take(batch, np.flatnonzero(batch[RANK] <= reservoir.worst))
             if not len(batch[ROW]):
-                return
-        if roles.weight:
-            batch[WEIGHT] = as_numbers(roles.weight.of(batch), roles.weight.name).astype(float)
+                return None
         selected = self.selected(batch)
-        stages = [batch, selected, self.passing(selected)]
-        if len(stages[-1][ROW]) >= pile.room:  # events after the last one wanted do not count
-            last = stages[-1][ROW][int(pile.room) - 1]
+        if not self.settled:
+            self.settle(selected)
+        chosen = passing(selected, self.own_cut)
+        passed = passing(chosen, self.cut)
+        wanted = self.of_wanted_class(passed)
+        stages = [batch, chosen, passed, wanted]
+        if len(wanted[ROW]) >= reservoir.room:  # events after the last one wanted do not count
+            last = wanted[ROW][int(reservoir.room) - 1]
             stages = [take(stage, stage[ROW] <= last) for stage in stages]
         counts = [len(stage[ROW]) for stage in stages]
         self.examined += counts[0]
-        self.removed += counts[0] - counts[-1]
-        pile.sums += [np.nansum(stage[WEIGHT]) for stage in stages] if roles.weight else counts
-
-        kept = take(stages[-1], stages[-1][RANK] <= pile.worst) if pile.random else stages[-1]
-        if len(kept[ROW]):
-            pile.add(self.piece(kept))
+        self.removed += counts[0] - counts[2]
+        self.other_class += counts[2] - counts[3]
+        if reservoir.is_process:
+            reservoir.sums += [np.nansum(self.weights(stages[i])) for i in (0, 1, 3)]
+        wanted = stages[-1]
+        if counts[-1]:
+            self.classes |= {wanted[LABEL].min(), wanted[LABEL].max()} if LABEL in wanted else {0}
+        if reservoir.random:
+            wanted = take(wanted, wanted[RANK] <= reservoir.worst)
+        return self.piece(wanted)
 
     def selected(self, batch: Batch) -> Batch:
         if not (builder := self.table.builder):
             return batch
         rows, built = builder.build(batch)
-        stored = {name: batch[name] for name in batch.keys() - builder.inputs}
-        batch = take(stored, rows) | built
-        if not self.settled:
-            self.settle(batch)
-        return batch
+        unwanted = set(builder.inputs) - set(self.names)
+        return take({name: batch[name] for name in batch.keys() - unwanted}, rows) | built
 
-    def passing(self, batch: Batch) -> Batch:
-        if not self.request.cut:
-            return batch
-        columns = {name: self.values(column, batch) for name, column in self.cut.items()}
-        return take(batch, np.flatnonzero(self.request.cut(columns, len(batch[ROW]))))
+    def of_wanted_class(self, batch: Batch) -> Batch:
+        """Add the labels to a batch, and keep the class that `only_label` asks for."""
+        label, given, wanted = self.roles.label, self.options.own_label, self.options.only_label
+        if given is not None:
+            if label and not self.own_cut and len(pd.unique(label.of(batch))) > 1:
+                raise InputError(f"it is given the label {given}, but has both of its own")
+            batch[LABEL] = np.full(len(batch[ROW]), given)
+        elif label:
+            batch[LABEL] = as_labels(label.of(batch), str(label), self.spellings)
+        return (
+            batch if wanted is None or LABEL not in batch else take(batch, batch[LABEL] == wanted)
+        )
 
-    def values(self, column: Column, batch: Batch) -> Any:
-        values, missing = column.of(batch), self.table.missing
-        if missing is None or column == self.roles.label or is_text(values):
-            return values
-        numbers = as_numbers(values, column.name)
-        return np.where(numbers == missing, np.nan, numbers)
+    def weights(self, batch: Batch) -> np.ndarray:
+        if not (weight := self.roles.weight):
+            return np.ones(len(batch[ROW]))
+        if built := [
+            part.name for part in weight.parts() if part.name in self.built - batch.keys()
+        ]:
+            raise InputError(
+                f"in a mixture the weight cannot depend on {listed(built)}, which the events that "
+                "fail the layout's selection do not have"
+            )
+        return as_numbers(weight.of(batch), str(weight)).astype(float)
 
     def piece(self, batch: Batch) -> Piece:
         roles = self.roles
-        extras = {name[1:]: batch[name] for name in (RANK, WEIGHT) if name in batch}
-        if roles.weight and len(wrong := batch[ROW][~np.isfinite(batch[WEIGHT])]):
-            raise InputError(f"the weight {roles.weight.name} is not finite in row {listed(wrong)}")
-        features = {n: as_numbers(self.values(c, batch), n) for n, c in roles.features.items()}
-        meta = {"row": batch[ROW]} | {name: column.of(batch) for name, column in roles.meta.items()}
-        if roles.label:
-            extras["label"] = as_labels(roles.label.of(batch), roles.label.name, self.spellings)
-        if self.label is not None:
-            if len(self.spellings) > 1:
-                raise InputError(f"it is given the label {self.label}, but has both of its own")
-            extras["label"] = np.full(len(batch[ROW]), self.label)
-        if self.request.images:
+        extras = {name[1:]: batch[name] for name in (RANK, LABEL) if name in batch}
+        if roles.weight:
+            extras["weight"] = self.weights(batch)
+            if len(wrong := batch[ROW][~np.isfinite(extras["weight"])]):
+                raise InputError(f"the weight {roles.weight} is not finite in row {listed(wrong)}")
+        if self.options.images:
             extras[IMAGE] = batch[IMAGE]
+        features = {name: as_numbers(c.of(batch), name) for name, c in roles.features.items()}
+        meta = {"row": batch[ROW]} | {name: column.of(batch) for name, column in roles.meta.items()}
+        if self.options.name:
+            meta.setdefault("process", np.full(len(batch[ROW]), self.options.name, object))
         return Piece(self.item.file, features, meta, extras)
 
     def settle(self, batch: Batch) -> None:
         """With the first values in hand, fix the roles, and match them to the first file's."""
-        request, roles, self.settled = self.request, self.roles, True
-        if request.columns is None:
-            roles, notes = roles.without_text(batch, request.skip_lists)
-            self.notes += notes
-        numbers = [c.of(batch) for c in (*roles.features.values(), roles.weight) if c]
-        refuse_thousands(numbers, self.table.semicolons)
+        shared, roles, self.settled = self.shared, self.roles.settled(batch, self.options), True
         if not isinstance(self.item.content, Events):
             # These two tell where an event is now, whatever its file remembers.
             meta = {f"{n}_in_file" if n in ("file", "row") else n: c for n, c in roles.meta.items()}
             roles = replace(roles, meta=meta)
-            if unused := [name for name in meta if "weight" in plain(name)]:
-                self.notes.append(f"Not applied as weights: {listed(unused)}.")
-        labelled = bool(roles.label) or self.label is not None
-        if not request.first:
-            request.first, request.labelled = self.item.file, labelled
-            request.features = list(roles.features)
-        if labelled != request.labelled:
+        labelled = bool(roles.label) or self.options.own_label is not None
+        if not shared.first:
+            shared.first, shared.labelled = self.item.file, labelled
+            shared.features = list(roles.features)
+        if labelled != shared.labelled:
             raise InputError(
-                f"it has {'labels' if labelled else 'no labels'}, unlike {request.first}; list "
-                "each file as {path, label}, or ignore labels with label=False"
+                f"it has {'labels' if labelled else 'no labels'}, unlike {shared.first}. List "
+                "each file as {path: ..., label: 0 or 1}, or ignore all labels with label=False"
             )
-        self.roles = matched(roles, request)
+        own = list(roles.features)
+        renamed = {spelling(name, shared.features) or name: roles.features[name] for name in own}
+        frame = pd.DataFrame(columns=list(renamed) if len(renamed) == len(own) else own)
+        require_columns(frame, shared.features, "this file", shared.first)
+        self.roles = replace(roles, features=renamed)
+
+    def origins(self, removed: int) -> list[Origin]:
+        """Describe what has been read, with this many events removed."""
+        if isinstance(self.item.content, Events):
+            first, *others = self.item.content.origins or [self.origin]
+            return [replace(first, removed=first.removed + removed), *others]
+        if not self.settled:
+            return [replace(self.origin, notes=("It holds no events.",) * bool(self.empty))]
+        notes = [*self.table.notes, *self.roles.notes, *self.table.late_notes]
+        if self.skips and self.removed and self.examined < self.seen:
+            notes.append(f"The events removed are counted among the {self.examined:,} examined.")
+        roles = [] if self.table.record else self.roles.sentences(self.options)
+        roles += self.missing.sentences()
+        return [replace(self.origin, removed=removed, notes=tuple(notes), roles=tuple(roles))]
 
 
-def matched(roles: Roles, request: Request) -> Roles:
-    own = list(roles.features)
-    renamed = {spelling(name, request.features) or name: roles.features[name] for name in own}
-    frame = pd.DataFrame(columns=list(renamed) if len(renamed) == len(own) else own)
-    require_columns(frame, request.features, "this file", request.first)
-    return replace(roles, features=renamed)
+def passing(batch: Batch, cut: Column | None) -> Batch:
+    return take(batch, np.flatnonzero(cut.of(batch))) if cut else batch

@@ -11,9 +11,10 @@ from hepqml._support.validation import listed
 from hepqml.data.values import element
 from hepqml.errors import InputError
 
-Batch = dict[str, Any]  # columns of equal length, and ROW
+Batch = dict[Any, Any]  # columns of equal length, and ROW
 Choice = str | int | None  # a column's name or position; False for none
 ROW = "\0row"  # each event's position in its file; no real column has this name
+ARRAY = "\0array"  # a table that is one array gives it whole under this name
 IMAGE = "image"
 BATCH_CELLS = 1 << 20
 
@@ -29,7 +30,7 @@ def positional(count: int) -> list[str]:
 def column_names(headings: Iterable[object]) -> list[str]:
     """Names as text. A number, which pandas gives a column that has no name, becomes columnN."""
     texts = (name.decode() if isinstance(name, bytes) else str(name) for name in headings)
-    names = [re.sub(r"^(?=\d+$)", "column", text.strip()) for text in texts]
+    names = [re.sub(r"^(?=\d+$)", "column", " ".join(text.split())) for text in texts]
     if len(set(names)) < len(names):
         twice = dict.fromkeys(name for name in names if names.count(name) > 1)
         raise InputError(f"more than one column is named {listed(twice)}")
@@ -43,14 +44,34 @@ def spelling(name: str, names: Sequence[str]) -> str | None:
 
 
 class Column(NamedTuple):
-    """A stored column, or one position in each of its lists."""
+    """A stored or a computed column, or one entry of each of its lists."""
 
     name: str
-    position: int | None = None
+    positions: tuple[int, ...] = ()  # one for each level of the lists
+    expression: Any = None
+    inputs: tuple[tuple[str, "Column"], ...] = ()  # under the names that the expression uses
+
+    def __str__(self) -> str:
+        return self.name + "".join(f"[{position}]" for position in self.positions)
+
+    @property
+    def key(self) -> Any:
+        """Where a batch holds its values, once they are known."""
+        return self if self.positions or self.expression else self.name
 
     def of(self, batch: Batch) -> Any:
-        values = batch[self.name]
-        return values if self.position is None else element(values, self.position, self.name)
+        if self.key not in batch:
+            if self.positions:
+                lists = self._replace(positions=self.positions[:-1])
+                batch[self] = element(lists.of(batch), self.positions[-1], str(lists))
+            elif self.expression:
+                inputs = dict(self.inputs)
+                batch[self] = self.expression(lambda name: inputs[name].of(batch), len(batch[ROW]))
+        return batch[self.key]
+
+    def parts(self) -> list["Column"]:
+        """Return this column, and every column that it is computed from."""
+        return list(dict.fromkeys([self, *(p for _, used in self.inputs for p in used.parts())]))
 
 
 class Builder(NamedTuple):
@@ -65,6 +86,18 @@ class Builder(NamedTuple):
     clusters: bool = False  # too slow to run on events that a draw would discard
 
 
+def frame_builder(
+    features: Callable[[Batch], Any], outputs: Sequence[str], step: int, inputs: Sequence[str]
+) -> Builder:
+    """`features` gives a DataFrame that is indexed by the positions of the events it selects."""
+
+    def build(batch: Batch) -> tuple[np.ndarray, Batch]:
+        frame = features(batch)
+        return frame.index.to_numpy(), {name: frame[name].to_numpy() for name in outputs}
+
+    return Builder(build, outputs, step, inputs)
+
+
 @dataclass(frozen=True)
 class Table:
     format: str
@@ -73,7 +106,8 @@ class Table:
     read: Callable[[Sequence[str], int], Iterator[Batch]]  # these columns, so many rows at a time
     key: str = ""  # where in its file the table lies
     shape: tuple[int, ...] = ()  # of one event, if the table is one array
-    tree: Any = None
+    quantities: Sequence[str] = ()  # the names along that array's last axis, if the file has them
+    lists: dict[str, int] = field(default_factory=dict)  # the depth of those known to hold lists
     record: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     late_notes: list[str] = field(default_factory=list)  # filled while it is read
@@ -82,7 +116,8 @@ class Table:
     weight: Choice = None
     features: Sequence[str] | None = None
     meta: Mapping[str, str] = field(default_factory=dict)  # name in Events.meta: column
-    missing: float | None = None  # the number that stands for NaN
+    missing: Any = None  # as the option of that name
+    defined: dict[str, Column] = field(default_factory=dict)
     raw: bool = False  # its arrays are not compressed, so a copy would cost as much as reading
     semicolons: bool = False  # they separate the cells, so a comma marks decimals
     builder: Builder | None = None
@@ -99,15 +134,25 @@ class Table:
         """The first values of a column."""
         return next(self.read([name], 1000), {name: np.empty(0)})[name]
 
+    def step(self, width: int) -> int:
+        """Return the number of events in a batch of so many columns."""
+        return max(BATCH_CELLS // max(width, 1), 1)
+
+    def find(self, name: str) -> Column | None:
+        """Return the column that a user means by `pt`, `PT`, `jet_pt[0]` or `muons[0].pt`."""
+        positions: tuple[int, ...] = ()
+        while not (found := spelling(name, self.names)):
+            if not (indexed := re.fullmatch(r"(.+)\[(\d{1,9})\](.*)", name)):
+                return None
+            name, positions = indexed[1] + indexed[3], (int(indexed[2]), *positions)
+        return self.defined.get(found, Column(found))._replace(positions=positions)
+
     def column(self, name: str) -> Column:
-        """The column that a user means by `pt`, `PT` or `jet_pt[0]`."""
-        if found := spelling(name, self.names):
-            return Column(found)
-        indexed = re.fullmatch(r"(.+)\[(\d{1,9})\]", name)
-        if indexed and (found := spelling(indexed[1], self.names)):
-            return Column(found, int(indexed[2]))
+        if found := self.find(name):
+            return found
         likeliest = sorted(self.names, key=lambda n: n[:3].lower() != name[:3].lower())
-        why = "".join(f". {note}" for note in self.notes if name in re.findall(r"\w+", note))
+        notes = (*self.notes, *self.late_notes)
+        why = "".join(f". {note}" for note in notes if name in re.split(r"[,.]?(?: |$)", note))
         raise InputError(f"there is no column {name}; the columns are {listed(likeliest, 12)}{why}")
 
     def but(self, *notes: str, **changes: Any) -> Self:
@@ -121,7 +166,8 @@ class Table:
             for batch in self.read([stored.get(name, name) for name in names], step):
                 yield {shown.get(name, name): values for name, values in batch.items()}
 
-        return replace(self, names=[shown.get(name, name) for name in self.names], read=read)
+        lists = {shown.get(name, name): depth for name, depth in self.lists.items()}
+        return replace(self, names=[shown.get(n, n) for n in self.names], lists=lists, read=read)
 
     def computed(self, new: str, formula: Callable[..., Any], *inputs: str) -> Self:
         """With one more column, which is a formula of others. It may give a constant."""
@@ -140,4 +186,6 @@ class Table:
         """With the builder's outputs as its features. The stored columns can still be named."""
         names = list(dict.fromkeys([*self.names, *builder.outputs]))
         features = [name for name in builder.outputs if name != IMAGE]
-        return self.but(*notes, names=names, features=features, builder=builder, **changes)
+        lists = {name: depth for name, depth in self.lists.items() if name not in builder.outputs}
+        changes |= {"names": names, "features": features, "lists": lists, "builder": builder}
+        return self.but(*notes, **changes)

@@ -84,7 +84,7 @@ def test_every_format_gives_the_same_events(saved, table, assert_reads_as, monke
         return events
 
     assert_reads_as(load())
-    monkeypatch.setattr("hepqml.data.scan.BATCH_CELLS", 45)
+    monkeypatch.setattr("hepqml.data.table.BATCH_CELLS", 45)
     assert_reads_as(load(max_events=100, random_state=0))
     drawn = load(max_events=9, random_state=3)
     expected = load_events(table, max_events=9, random_state=3)

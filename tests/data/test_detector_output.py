@@ -257,7 +257,7 @@ def test_nanoaod_v15(v15, tmp_path, to_root):
     del branches["Jet_btagDeepFlavB"]
     assert "bJets" in load_events(to_root(branches, path, "Events")).origins[0].notes[0]
     del branches["Muon_eta"]
-    with pytest.raises(InputError, match=r"nano\.root: the branch Muon_eta is missing.*Muon_pt"):
+    with pytest.raises(InputError, match=r"nano\.root: the branches Muon_eta are missing.*Muon_pt"):
         load_events(to_root(branches, path, "Events"))
 
 

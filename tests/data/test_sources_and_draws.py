@@ -101,7 +101,7 @@ def test_bad_sources_and_options_are_named(table, tmp_path):
         (table, {"columns": ["phi"]}, "no column phi.*pt"),
         (table, {"columns": ["label"]}, "cannot be a feature"),
         (table, {"columns": ["pt[:5000]"]}, "first 1,000"),
-        (table, {"cut": "class == 1"}, "backticks"),
+        (table, {"cut": "m (GeV) x == 1"}, "backticks"),
         (table, {"label": 9}, "no column 9"),
         (table, {"layout": "lip"}, "layout lip.*layout table"),
         (table, {"max_events": 0}, "max_events"),
@@ -124,7 +124,7 @@ def test_a_mixture_has_the_right_proportions(share, limit):
 
 
 def test_max_events_takes_the_first_or_draws_from_all(monkeypatch):
-    monkeypatch.setattr("hepqml.data.scan.BATCH_CELLS", 1000)
+    monkeypatch.setattr("hepqml.data.table.BATCH_CELLS", 1000)
     frame = pd.DataFrame({"x": np.arange(20_000.0), "label": np.arange(20_000) >= 15_000})
     first = load_events(frame, max_events=700, cut="x % 2 == 1")
     assert list(first.features.x) == list(range(1, 1400, 2))

@@ -131,14 +131,13 @@ def test_a_truncated_archive_is_refused(pack, tmp_path):
         ("0,1,2\n4,5,6\n7,8,9\n", "line 1 is ambiguous"),
         ("x\n1,5\n2,5\n", "line 1 is ambiguous"),
         ("a,a\n1,2\n", "more than one column is named a"),
-        ("a  b\n1  2\n10 3\n11 4\n", "aligned with spaces"),
+        ("a  b\n1  2\n10 3\n11  \n12 5\n", "line 4"),
         ('a,weight\n1.5,"1,200"\n2.5,950\n', "1,200 is ambiguous"),
         ("a,y\n1,0\n2,\n3,1\n", "no value in the label"),
         ("a,label\n1,0\n2,1\n3,2\n", "two values.* 0, 1, 2"),
         ("a,label\n1,0\n2,1\n3,-1\n", "two values"),
         ("a,label\n1,0\n2,\n", "no value in the label"),
         ("a,weight\n1,1\n2,\n", "weight.*row 1"),
-        ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
         (b"\x89PNG\r\n\x1a\n\0\0", "begins with.*PNG"),
     ],
 )
@@ -149,7 +148,7 @@ def test_faults_are_named(text, message, tmp_path):
 
 
 def test_what_comes_late_in_a_long_file_is_not_lost(tmp_path, monkeypatch):
-    monkeypatch.setattr("hepqml.data.scan.BATCH_CELLS", 4096)
+    monkeypatch.setattr("hepqml.data.table.BATCH_CELLS", 4096)
     lines = ["a;b", *(f"{i};0,5" for i in range(30_000)), "  ", ";", "0,25;", "n/a;1"]
     (tmp_path / "t.csv").write_text("\n".join(lines))
     events = load_events(tmp_path / "t.csv", columns=["a"])

@@ -1,45 +1,81 @@
-"""Opening a file as a table. Its first bytes tell its format, whatever its extension."""
+"""Formats turn bytes into columns. A file's first bytes tell its format, whatever its extension."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
-from re import fullmatch
 from zipfile import ZipFile
 
 from hepqml._support.validation import listed
+from hepqml.data.formats.compression import unpacked
+from hepqml.data.formats.pickles import refusal
+from hepqml.data.hints import hint
 from hepqml.data.table import Table
 from hepqml.errors import InputError
 
-# Each module is loaded on first use, with its library.
-SIGNATURES = {b"PAR1": "parquet", b"\x89HDF": "hdf5", b"root\0": "root", b"\x93NUMPY": "npy"}
+# How a file starts, and the module and function that open it. Each loads on first use.
+SIGNATURES = {
+    rb"PAR1": "arrow.open_parquet",
+    rb"ARROW1": "arrow.open_feather",
+    rb"\x89HDF": "hdf5.open_hdf5",
+    rb"root\0": "root.open_root",
+    rb"\x93NUMPY": "npy.open_numpy",
+    rb"(?s).*<LesHouchesEvents": "records.open_lhe",
+    rb"\s*HepMC::": "records.open_hepmc",
+    rb"(?ims).*^\s*#\s+typ\s+eta\s+phi\s|(\s*#[^\n]*)*\s*0\s+\d+\s+\d+\s+1\s+[0-6]\s": (
+        "records.open_lhco"
+    ),
+    rb"(?ms)[^\n;]*(;[^\n;]*){4}[;\s].*?(?<=;)\s*(j|b|g|[em][-+]),": "records.open_dark_machines",
+    rb"": "text.open_text",
+}
+HEAD = 1 << 16  # bytes
 
-# Given the keys in a file, each with a description, it returns the one to read.
+# Given the keys in a file, each with a description, it returns the one to read. A key without a
+# description is read only when the user asks for it.
 Chooser = Callable[[Mapping[str, str]], str]
+
+
+class NoEvents(InputError):
+    """A file is valid but empty, as that of a job in which no event passed."""
 
 
 def open_table(path: Path, key: str | None, known_keys: Sequence[str], stack: ExitStack) -> Table:
     """`known_keys` are patterns for the key to take in a file with several, if none is given."""
-    with path.open("rb") as file:
-        start = file.read(8)
+    if is_npz(path):
+        start = b"\x93NUMPY"
+    else:
+        with unpacked(path) as stream:
+            start = stream.read(HEAD)
     if not start:
-        raise InputError("the file is empty")
-    module = next((name for magic, name in SIGNATURES.items() if start.startswith(magic)), "text")
-    if start.startswith(b"PK\3\4"):
-        with ZipFile(path) as archive:
-            module = "npy" if all(name.endswith(".npy") for name in archive.namelist()) else module
+        raise NoEvents("the file is empty")
+    if re.match(rb"\x80[\x02-\x05]", start):
+        raise refusal("it is a pickle", f"pd.DataFrame(pd.read_pickle({str(path)!r}))", path)
 
     def choose(keys: Mapping[str, str]) -> str:
-        found = listed((f"{name or '/'} {what}" for name, what in keys.items()), 12) or "nothing"
-        if key is not None:
-            if (wanted := str(key).strip("/")) not in keys:
-                raise InputError(f"there is no key {key}; the file holds {found}")
+        if key is not None and (wanted := str(key).strip("/")) in keys:
             return wanted
-        for pattern in (*known_keys, "", ".*"):
-            matching = [name for name in keys if fullmatch(pattern, name)]
-            if len(matching) == 1:
+        keys = {name: what for name, what in keys.items() if what}
+        for pattern in (*known_keys, "", ".*") if key is None else ():
+            if len(matching := [name for name in keys if re.fullmatch(pattern, name)]) == 1:
                 return matching[0]
-        raise InputError(f"expected one table, or a `key` to choose one, but it holds {found}")
+        if not keys:
+            raise InputError("it holds no table")
+        found = listed((f"{name or '/'} {what}" for name, what in keys.items()), 12)
+        raise InputError(
+            f"{'it holds several tables' if key is None else f'there is no key {key}; it holds'}: "
+            f"{found}. Choose one as in '{path}:{next(iter(keys)) or '/'}', or with "
+            f"{hint('key', next(iter(keys)) or '/')}"
+        )
 
-    table: Table = import_module(f"{__name__}.{module}").open_table(path, choose, stack)
+    opener = next(name for signature, name in SIGNATURES.items() if re.match(signature, start))
+    module, function = opener.split(".")
+    table: Table = getattr(import_module(f"{__name__}.{module}"), function)(path, choose, stack)
     return table
+
+
+def is_npz(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PK\3\4" and all(
+            name.endswith(".npy") for name in ZipFile(file).namelist()
+        )

@@ -12,8 +12,9 @@ import pandas as pd
 
 from hepqml._support.validation import listed
 from hepqml.data.formats import Chooser
-from hepqml.data.roles import is_bookkeeping
-from hepqml.data.table import BATCH_CELLS, ROW, Batch, Table, column_names, positional
+from hepqml.data.names import is_bookkeeping
+from hepqml.data.table import ARRAY, BATCH_CELLS, ROW, Batch, Table, column_names, positional
+from hepqml.data.values import unmasked
 from hepqml.errors import InputError
 
 
@@ -52,26 +53,37 @@ def block_table(format: str, blocks: Sequence[Block], **details: Any) -> Table:
                     batch[name] = values.copy() if 2 * len(used) < len(columns) else values
             yield batch
 
-    names = column_names(name for b in blocks for name in b.columns)
+    names = column_names(name for b in blocks for name in b.columns if name != ARRAY)
     raw = not any(getattr(b.array, "compression", None) for b in blocks)
     return Table(format, names, size, read, raw=raw, **details)
 
 
 def native(values: Any) -> Any:
-    """Text for bytes, and this machine's byte order."""
+    """Return text for bytes, NaN for what is masked, and this machine's byte order."""
     if not isinstance(values, np.ndarray):
         return values
+    values = unmasked(values) if np.ma.isMaskedArray(values) else values
     if values.dtype.kind in "SO" and len(values) and isinstance(values[0], bytes):
         return np.char.decode(values.astype(bytes), errors="replace")
     return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
 
 
-def frame_table(frame: pd.DataFrame) -> Table:
+def memory_table(source: Any) -> Table:
+    """Return the table of a DataFrame, a NumPy array or an Awkward array."""
+    if not isinstance(source, pd.DataFrame | np.ndarray):
+        if source.fields:
+            from hepqml.data.formats.awkward_arrays import awkward_table
+
+            return awkward_table(source)
+        source = source.to_numpy()
+    if isinstance(source, np.ndarray):
+        return array_table("array", {"array": source}, lambda keys: next(iter(keys)), {})
     blocks = []
-    for name, (_, series) in zip(column_names(frame.columns), frame.items(), strict=True):
+    for name, (_, series) in zip(column_names(source.columns), source.items(), strict=True):
         values = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
         if series.dtype.kind in "biuf" and not isinstance(values, np.ndarray):
-            values = series.to_numpy(float, na_value=np.nan)
+            numbers = series.to_numpy(series.dtype.numpy_dtype, na_value=False)
+            values = np.ma.array(numbers, mask=series.isna())
         blocks.append(Block(values, {name: itemgetter(slice(None))}))
     return block_table("DataFrame", blocks)
 
@@ -89,6 +101,15 @@ def array_table(
     arrays = {key: array for key, array in arrays.items() if array.shape}
     headings = {key: arrays.pop(key) for key in list(arrays) if holds_names(key, arrays[key])}
     keys = dict.fromkeys(frames, "(pandas)")
+    # Arrays such as part_pt, part_eta and part_phi are padded lists of particles, and one table.
+    padded = {dirname(k) for k in arrays if f"{k[:-2]}eta" in arrays and k.endswith("pt")}
+
+    def is_column(key: str, array: Any) -> bool:
+        """One-hot labels and variations of a weight are a column of lists, never a table."""
+        listing = re.fullmatch(r"(?i)y|labels?|[a-z]*_?weights?", basename(key))
+        flat = math.prod(array.shape[1:]) == 1
+        return bool(listing or flat or dirname(key) in padded) and not array.dtype.names
+
     for group in dict.fromkeys(map(dirname, arrays)):
         members = {key: array for key, array in arrays.items() if dirname(key) == group}
         wide = {key: str(a.shape) for key, a in members.items() if not is_column(key, a)}
@@ -113,31 +134,34 @@ def array_table(
     array = arrays[key]
     beside = columns_in(dirname(key), array.shape[0])
     meta = {name: name for b in beside for name in b.columns}
-    main = Block(array, {})
+    near = [
+        value for name, value in getattr(array, "attrs", {}).items() if holds_names(name, value)
+    ]
+    # HLF takes HLF_Names before Particles_Names.
+    for name in sorted(headings, key=lambda name: -len(commonprefix([name, key]))):
+        if dirname(name) == dirname(key) and "class" not in basename(name).lower():
+            near.append(headings[name])
+    main, quantities = Block(array, {}), []
     for field in array.dtype.names or [None]:
         width = math.prod(array.dtype[field].shape if field else array.shape[1:])
-        if field:
+        if field and len(array.shape) > 1:  # a list of records for each event
+            main.columns[field] = itemgetter(field)
+        elif field:
             names = [field] if width == 1 else [f"{field}[{i}]" for i in range(width)]
-        else:
-            near = [v for n, v in getattr(array, "attrs", {}).items() if holds_names(n, v)]
-            # HLF takes HLF_Names before Particles_Names.
-            for name in sorted(headings, key=lambda name: -len(commonprefix([name, key]))):
-                if dirname(name) == dirname(key) and "class" not in basename(name).lower():
-                    near.append(headings[name])
+            main.columns.update(block(array, column_names(names), field).columns)
+        elif width:
             names = next((n[:] for n in near if n.shape == (width,)), positional(width))
-        main.columns.update(block(array, column_names(names), field).columns)
+            main = Block(array, block(array, column_names(names)).columns | {ARRAY: np.asanyarray})
     if not main.columns:
         raise InputError(f"the array of shape {array.shape} has no columns")
-    table = block_table(format, [main, *beside], key=key, shape=array.shape[1:], meta=meta)
+    if len(array.shape) == 3:  # the files of hls4ml list one name too many
+        last = array.shape[2]
+        quantities = next((column_names(n[:last]) for n in near if 0 <= n.shape[0] - last < 2), [])
+    details = {"key": key, "shape": array.shape[1:], "quantities": quantities, "meta": meta}
+    table = block_table(format, [main, *beside], **details)
     if unused := [name for name in meta if name.lower() != "y" and not is_bookkeeping(name)]:
-        table = table.but(f"Not features or weights, as they lie beside {key}: {listed(unused)}.")
+        table = table.but(f"These are not features, as they lie beside {key}: {listed(unused)}.")
     return table.but(label="y") if "y" in meta else table
-
-
-def is_column(key: str, array: Any) -> bool:
-    """One-hot labels and variations of a weight are a column of lists, never a table."""
-    listing = re.fullmatch(r"(?i)y|labels?|[a-z]*_?weights?", basename(key))
-    return bool(listing or math.prod(array.shape[1:]) == 1) and not array.dtype.names
 
 
 def squeezed(rows: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import hdf5plugin  # noqa: F401 (registers blosc and the other filters)
 import numpy as np
 import pandas as pd
 
-from hepqml.data.formats import Chooser
+from hepqml.data.formats import Chooser, NoEvents
 from hepqml.data.formats.arrays import Block, array_table, block, block_table, native
 from hepqml.data.formats.pickles import unpickle
 from hepqml.data.table import Table, column_names
@@ -38,7 +38,7 @@ def sliceable(node: h5py.Dataset) -> h5py.Dataset:
     return Verbatim(node.id, readonly=True) if plain and node.dtype.kind in "uV" else node
 
 
-def open_table(path: Path, choose: Chooser, stack: ExitStack) -> Table:
+def open_hdf5(path: Path, choose: Chooser, stack: ExitStack) -> Table:
     file = stack.enter_context(h5py.File(path, "r", rdcc_nbytes=CHUNK_CACHE))
     arrays: dict[str, Any] = {}
     frames: dict[str, Callable[[], Table]] = {}
@@ -61,7 +61,7 @@ def pandas_table(group: h5py.Group, key: str) -> Table:
         blocks, order = [table_block(group)], unpickle(group.attrs["non_index_axes"])[0][1]
     elif kind == "frame" and "axis0" in group:
         if "shape" in group["block0_values"].attrs:  # pandas stores a dummy for an empty array
-            raise InputError(f"the frame {key} holds no events")
+            raise NoEvents(f"the frame {key} holds no events")
         blocks = [fixed_block(group, f"block{i}") for i in range(group.attrs["nblocks"])]
         order = fixed_names(group["axis0"])
     else:
@@ -108,7 +108,11 @@ def table_block(group: h5py.Group) -> Block:
     for field in array.dtype.names[1:]:  # the first is the index
         names = column_names(unpickle(array.attrs[f"{field}_kind"]))
         kind = array.attrs[f"{field}_dtype"].decode()
-        categories = group.get(f"meta/{field}/meta/table")
+        categories = None
+        if array.attrs.get(f"{field}_meta") == b"category":
+            # pandas stores no categories for a column whose values are all missing.
+            stored = group.get(f"meta/{field}/meta/table")
+            categories = [] if stored is None else native(stored["values"])
         columns |= restored(block(array, names, field), kind, categories)
     return Block(array, columns)
 
@@ -118,7 +122,7 @@ def restored(stored: Block, kind: str, categories: Any = None) -> dict[str, Call
 
     def restore(get: Callable[[Any], Any], rows: np.ndarray) -> Any:
         if categories is not None:
-            return pd.Categorical.from_codes(get(rows), native(categories["values"]))
+            return pd.Categorical.from_codes(get(rows), categories)
         unit = re.search(r"\[(\w+)", kind)
         return get(rows).astype(f"datetime64[{unit[1] if unit else 'ns'}]")
 

@@ -9,6 +9,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from hepqml.data.formats import NoEvents
+from hepqml.data.names import is_identifier
 from hepqml.data.table import column_names
 from hepqml.data.values import MISSING, NUMBER, NUMBER_LIKE
 from hepqml.errors import InputError
@@ -20,6 +22,7 @@ class Header(NamedTuple):
     lines: int  # above the first event
     names: list[str]  # "" for the empty column that a separator at the end of each row leaves
     numeric: list[bool]  # whether DuckDB itself can read the column as numbers
+    whole: set[str]  # the columns of event numbers, which a float might round
     notes: list[str]
 
 
@@ -30,14 +33,17 @@ def read_header(lines: list[str], delimiter: str) -> Header:
     rows = {end: row for end, row in numbered if any(row)}
     lower = list(rows.values())[len(rows) // 2 :]
     if not any(NUMBER_LIKE.fullmatch(cell) for row in lower for cell in row):
-        raise InputError(f"no row of numbers was found; it begins with {lines[0].strip()[:80]!r}")
+        error = (
+            NoEvents if len(rows) == 1 and len(lines[0].split()) <= len(lower[0]) else InputError
+        )
+        raise error(f"no row of numbers was found; it begins with {lines[0].strip()[:80]!r}")
     width = Counter(map(len, lower)).most_common(1)[0][0]
     skip, header = find_header(rows, lower, width)
 
     data = [row for end, row in rows.items() if end > skip]
     cells = [[row[i] for row in data if row[i:] and row[i] not in MISSING] for i in range(width)]
-    if delimiter == " " and not all(all(row[:-1]) for row in data):
-        raise InputError("its columns are aligned with spaces; save it with commas or tabs")
+    if delimiter == " " and len(header) == width - 1 and counts_up(cells[0]):
+        header = ["", *header]  # a DataFrame as pandas prints it
     if header and (any(header[width:]) or any(cells[len(header) :])):
         raise InputError(
             f"the header on line {skip} has {len(header)} cells, but rows have {width}"
@@ -60,9 +66,20 @@ def read_header(lines: list[str], delimiter: str) -> Header:
 
     numeric = [bool(c) and all(re.fullmatch(NUMBER, cell, re.ASCII) for cell in c) for c in cells]
     commas = any("," in cell and re.fullmatch(NUMBER, cell) for column in cells for cell in column)
+    whole = {
+        name
+        for name, column in zip(names, cells, strict=True)
+        if column and all(map(is_integer, column))
+        if is_identifier(name) or max(map(len, column)) > 9
+    }
+    numeric = [ok and not commas and n not in whole for n, ok in zip(names, numeric, strict=True)]
     titles = sum(end <= skip for end in rows) - bool(header)
-    notes = [f"Lines above the table, taken for its title: {titles}."] if titles else []
-    return Header(skip, names, [plain and not commas for plain in numeric], notes)
+    notes = (
+        [f"The number of lines above the table, taken for its title, is {titles}."]
+        if titles
+        else []
+    )
+    return Header(skip, names, numeric, whole, notes)
 
 
 def find_header(rows: Rows, lower: list[list[str]], width: int) -> tuple[int, list[str]]:

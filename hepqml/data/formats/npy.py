@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz files, read a slice at a time."""
 
 import math
+import re
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ from numpy.lib import format as npy
 
 from hepqml.data.formats import Chooser
 from hepqml.data.formats.arrays import array_table
+from hepqml.data.formats.pickles import refusal
 from hepqml.data.table import Table
 from hepqml.errors import InputError
 
@@ -32,8 +34,6 @@ class StoredArray:
         return npy.read_array(self.file, allow_pickle=False)
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        if self.dtype.hasobject:
-            raise InputError("it holds pickled objects, which could run code; save plain arrays")
         if self.path:
             # Mapping anew for each slice lets go of the pages of earlier ones.
             return np.asarray(np.load(self.path, mmap_mode="r")[rows])
@@ -46,7 +46,7 @@ class StoredArray:
         return values.reshape(stop - start, *self.shape[1:])
 
 
-def open_table(path: Path, choose: Chooser, stack: ExitStack) -> Table:
+def open_numpy(path: Path, choose: Chooser, stack: ExitStack) -> Table:
     file = stack.enter_context(path.open("rb"))
     if file.peek(2).startswith(b"PK"):
         archive = stack.enter_context(ZipFile(file))
@@ -56,4 +56,26 @@ def open_table(path: Path, choose: Chooser, stack: ExitStack) -> Table:
         }
     else:
         arrays = {"array": StoredArray(file, path)}
+    if any(array.dtype.hasobject for array in arrays.values()):
+        raise pickle_error(path, arrays)
+    # The labels of particles_x.npy or X_train.npy are in particles_y.npy or y_train.npy.
+    beside = path.with_name(re.sub(r"(?i)(?<![a-z])x(?![a-z])(?=[^x]*$)", "y", path.name))
+    if "array" in arrays and arrays["array"].ndim > 1 and beside != path and beside.is_file():
+        labels = StoredArray(stack.enter_context(beside.open("rb")), beside)
+        fits = labels.shape[:1] == arrays["array"].shape[:1] and labels.dtype.kind in "biuf"
+        if fits and not (labels[:1000] % 1).any():
+            table = array_table("NumPy", arrays | {"y": labels}, choose, {})
+            return table.but(f"The column y is read from {beside.name}.")
     return array_table("NumPy", arrays, choose, {})
+
+
+def pickle_error(path: Path, arrays: dict[str, StoredArray]) -> InputError:
+    stored = f"np.load({str(path)!r}, allow_pickle=True)"
+    stored = f"{{'array': {stored}}}" if next(iter(arrays.values())).path else stored
+    shapes, cause = {array.shape for array in arrays.values()}, "it holds pickled objects"
+    if shapes == {()}:  # a dictionary of columns
+        return refusal(cause, f"pd.DataFrame({stored}[{next(iter(arrays))!r}].item())", path)
+    if len(shapes) == 1 and len(shapes.pop()) == 1:  # columns, perhaps of ragged lists
+        lists = f"{{k: [np.array(x).tolist() for x in v] for k, v in {stored}.items()}}"
+        return refusal(cause, f"pd.DataFrame({lists})", path)
+    return refusal(cause, f"{{k: np.array(v.tolist()) for k, v in {stored}.items()}}", path, ".npz")

@@ -1,12 +1,29 @@
-"""Reading the pickles in which pandas keeps text, without letting them run code."""
+"""Pickles could run code. Only those in which pandas keeps the text of an HDF5 file are read."""
 
 import io
 import pickle
+import shlex
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hepqml.errors import InputError
+
+
+def refusal(cause: str, content: str, path: Path, suffix: str = ".parquet") -> InputError:
+    """`content` is Python for what the pickle holds: a table, or the arrays of an .npz file."""
+    out = str(path.with_name(f"{path.stem}_converted{suffix}"))
+    if suffix == ".npz":
+        program = f"import numpy as np; np.savez({out!r}, **{content})"
+    else:
+        program = f"import numpy as np, pandas as pd; {content}.to_parquet({out!r})"
+    command = shlex.join(["python", "-c", program if '"' in program else program.replace("'", '"')])
+    return InputError(
+        f"{cause}, which could run code when it is read. If you trust the file, convert it with "
+        f"this command, and then read {out}:\n{command}"
+    )
+
 
 # NumPy's own constructors would let a pickle pass off bytes as pointers; these replace them.
 

@@ -1,89 +1,129 @@
-"""ROOT trees, as TTree or RNTuple."""
+"""ROOT trees, as TTree or RNTuple, read by uproot."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from posixpath import basename
+from typing import Any
 
 import awkward as ak
 import numpy as np
-import pandas as pd
 import uproot
 
 from hepqml._support.validation import listed
-from hepqml.data.formats import Chooser
-from hepqml.data.table import ROW, Batch, Builder, Table
+from hepqml.data.formats import Chooser, NoEvents
+from hepqml.data.formats.awkward_arrays import leaves
+from hepqml.data.table import ROW, Batch, Table
+from hepqml.data.values import from_awkward
 from hepqml.errors import InputError
 
 TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 
 
-def open_table(path: Path, choose: Chooser, stack: ExitStack) -> Table:
+def open_root(path: Path, choose: Chooser, stack: ExitStack) -> Table:
     # Given a name, uproot would take a colon in it for the start of a key.
     file = stack.enter_context(uproot.open(stack.enter_context(path.open("rb")), array_cache=None))
     if (size := path.stat().st_size) < file.file.fEND:
         raise InputError(f"the file is truncated: it has {size:,} of {file.file.fEND:,} bytes")
     classes = file.classnames(cycle=False)
-    trees = {name: "(tree)" for name, kind in classes.items() if kind in TREES}
+    trees = {name: [name] for name, kind in classes.items() if kind in TREES}
     if not trees:
-        raise InputError(f"it holds no tree, but {listed(classes) or 'nothing'}")
-    key = choose(trees)
-    tree = file[key]
-    size = tree.num_entries
+        raise NoEvents(f"it holds no tree, but {listed(classes) or 'nothing'}")
+    keys = dict.fromkeys(trees, "(tree)")
+    # ALICE spreads one tree over folders DF_1, DF_2 and so on. Other folders may hold other
+    # samples, so they are joined only on request, and only if their names differ just in a number.
+    for name in sorted(set(map(basename, trees)) - trees.keys()):
+        parts = [key for key in trees if basename(key) == name]
+        if len({re.sub(r"\d+", "", key) for key in parts}) == 1:
+            trees[name], keys[name] = parts, ""
+            if parts[0].startswith("DF_"):
+                keys |= dict.fromkeys(parts, "") | {name: "(tree)"}
+    key = choose(keys)
+    return chained([tree_table(file[name]).but(key=key) for name in trees[key]])
+
+
+def chained(tables: list[Table]) -> Table:
+    starts = np.cumsum([0, *(table.size or 0 for table in tables)])
 
     def read(names: Sequence[str], step: int) -> Iterator[Batch]:
-        parts = tree.iterate(filter_name=set(names).__contains__, step_size=step, how=dict)
+        for table, start in zip(tables, starts, strict=False):
+            if absent := set(names) - set(table.names):
+                raise InputError(f"some of its folders lack the branch {listed(absent)}")
+            for batch in table.read(names, step):
+                yield batch | {ROW: batch[ROW] + start}
+
+    return replace(tables[0], size=int(starts[-1]), read=read)
+
+
+def tree_table(tree: Any) -> Table:
+    """Each field of a record becomes a column of its own, such as MET.pt."""
+    size, unreadable = tree.num_entries, []
+    if isinstance(tree, uproot.TTree):
+        branches = {full_name(b): b for b in tree.itervalues() if not b.branches}
+        kinds = {name: branch_type(branch) for name, branch in branches.items()}
+    else:
+        row = tree.to_akform()[0].type
+        kinds = dict(zip(row.fields, row.contents, strict=True))
+    columns, lists = {}, {}
+    for branch, kind in kinds.items():
+        found = leaves(kind)
+        unreadable += [] if found else [branch]
+        for fields, depth in found:
+            columns[name := ".".join([branch.rstrip("."), *fields])] = branch, fields
+            lists |= {name: depth} if depth else {}
+
+    def read(names: Sequence[str], step: int) -> Iterator[Batch]:
+        wanted = {columns[name][0] for name in names}
+        if isinstance(tree, uproot.TTree):
+            readers = {branch: slices(branches[branch], step) for branch in wanted}
+            parts = ({name: next(readers[name]) for name in wanted} for _ in range(size))
+        else:
+            parts = tree.iterate(filter_name=wanted.__contains__, step_size=step, how=dict)
         for start in range(0, size, step):
-            arrays = next(parts) if names else {}
-            batch = {name: flat(arrays[name]) for name in names}
+            arrays, batch = next(parts) if names else {}, {}
+            for name in names:
+                branch, fields = columns[name]
+                batch[name] = from_awkward(arrays[branch][fields] if fields else arrays[branch])
             yield batch | {ROW: np.arange(start, min(start + step, size))}
 
-    if isinstance(tree, uproot.TTree):
-        names = [branch.name for branch in tree.itervalues() if not branch.branches]
-    else:
-        names = tree.keys(recursive=False)
-    return Table("ROOT", list(dict.fromkeys(names)), size, read, key=key, tree=tree)
+    notes = [f"uproot cannot read the branches {listed(unreadable)}."] if unreadable else []
+    return Table("ROOT", list(columns), size, read, lists=lists, late_notes=notes)
 
 
-def flat(values: ak.Array) -> Any:
-    return values if values.ndim > 1 else values.to_numpy()
+def full_name(branch: Any) -> str:
+    """A member of a split object may be named only fX, and then needs its parents' names."""
+    if branch.top_level or "." in branch.name:
+        return str(branch.name)
+    return f"{full_name(branch.parent).rstrip('.')}.{branch.name}"
 
 
-class Branches:
-    """The branches of a range of events, or of the events at `rows` within that range."""
-
-    def __init__(self, tree: Any, start: int | None = None, stop: int | None = None):
-        self.tree, self.start, self.stop = tree, start, stop
-        self.rows: Any = slice(None)
-
-    @classmethod
-    def at(cls, tree: Any, batch: Batch) -> Self:
-        entries = batch[ROW]
-        branches = cls(tree, int(entries[0]), int(entries[-1]) + 1)
-        if len(entries) <= entries[-1] - entries[0]:
-            branches.rows = entries - entries[0]
-        return branches
-
-    def leaf(self, name: str) -> ak.Array:
-        if name not in self.tree:
-            family = name.replace(".", "_").split("_")[0]
-            found = self.tree.keys(filter_name=f"{family}[._]*", full_paths=False)
-            found = found or self.tree.keys(recursive=False)
-            raise InputError(f"the branch {name} is missing; found {listed(found, 12)}")
-        return self.tree[name].array(entry_start=self.start, entry_stop=self.stop)[self.rows]
+def branch_type(branch: Any) -> Any:
+    """Return the Awkward type of one event's value, or None if uproot cannot convert it."""
+    try:
+        return branch.interpretation.awkward_form(branch.file).type
+    except Exception:  # uproot has many errors for a class that it does not know
+        return None
 
 
-def feature_builder(
-    kind: type[Branches],
-    table: Table,
-    features: Callable[[Any], pd.DataFrame],
-    names: Sequence[str],
-    step: int,
-) -> Builder:
-    """`features` gives a frame that is indexed by the positions of the events it selects."""
-
-    def build(batch: Batch) -> tuple[np.ndarray, Batch]:
-        frame = features(kind.at(table.tree, batch))
-        return frame.index.to_numpy(), {name: frame[name].to_numpy() for name in names}
-
-    return Builder(build, names, step)
+def slices(branch: Any, step: int) -> Iterator[Any]:
+    """Yield so many entries at a time. Whole baskets are read, so that none is unpacked twice."""
+    plain = (
+        type(branch.interpretation) is uproot.AsDtype and not branch.interpretation.to_dtype.names
+    )
+    library, join = ("np", np.concatenate) if plain else ("ak", ak.concatenate)
+    edges, values, stop = np.array(branch.entry_offsets), [], 0
+    while True:
+        if len(values) < step and stop < edges[-1]:
+            start, wanted = stop, min(stop + step - len(values), edges[-1])
+            stop = edges[np.searchsorted(edges, wanted)]
+            try:
+                more = branch.array(entry_start=start, entry_stop=stop, library=library)
+            except (NotImplementedError, uproot.DeserializationError) as error:
+                raise InputError(
+                    f"uproot cannot convert the branch {branch.name}; name others in `columns`"
+                ) from error
+            values = join([values, more]) if len(values) else more
+        yield values[:step]
+        values = values[step:]

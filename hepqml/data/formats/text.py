@@ -1,28 +1,25 @@
 """CSV and its relatives, read by DuckDB."""
 
-import bz2
 import glob
-import gzip
-import io
-import lzma
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any
-from zipfile import ZipFile
+from typing import Any
 
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from hepqml._support.validation import listed
-from hepqml.data.formats import Chooser
+from hepqml.data.formats import Chooser, NoEvents
+from hepqml.data.formats.arrow import from_arrow
+from hepqml.data.formats.compression import compression, unpacked, unpacked_text
 from hepqml.data.formats.header import read_header
-from hepqml.data.formats.parquet import from_arrow
 from hepqml.data.table import ROW, Batch, Table
 from hepqml.data.values import MISSING
 from hepqml.errors import InputError
@@ -33,55 +30,38 @@ DELIMITERS = ";\t|, "
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 
 
-def only_member(path: Path) -> IO[bytes]:
-    with ZipFile(path) as archive:
-        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
-        if len(names) != 1:
-            raise InputError(f"expected one table in the archive, but it holds {listed(names)}")
-        return archive.open(names[0])
-
-
-# Each with DuckDB's name for it, if DuckDB both reads it and notices when it is truncated.
-COMPRESSIONS: dict[bytes, tuple[Callable[[Path], Any], str | None]] = {
-    b"\x1f\x8b": (gzip.open, "gzip"),
-    b"BZh": (bz2.open, None),
-    b"\xfd7zXZ": (lzma.open, None),
-    b"\x28\xb5\x2f\xfd": (lambda path: pa.input_stream(path, compression="zstd"), None),
-    b"PK\3\4": (only_member, None),
-    b"": (lambda path: path.open("rb"), "none"),
-}
-
-
-def open_table(path: Path, choose: Chooser, stack: ExitStack) -> Table:
-    with path.open("rb") as file:
-        start = file.read(8)
-    unpack, compression = next(v for magic, v in COMPRESSIONS.items() if start.startswith(magic))
-
-    def text() -> IO[str]:
-        return io.TextIOWrapper(unpack(path), encoding="utf-8-sig", errors="replace")
-
-    with text() as stream:
+def open_text(path: Path, choose: Chooser, stack: ExitStack) -> Table:
+    with unpacked_text(path) as stream:
         lines = list(islice(iter(lambda: stream.readline(LONGEST_LINE), ""), HEAD_LINES))
+        packing = compression(path)[0] if stream.encoding != "utf-16" else "utf-16"
     if any("\0" in line for line in lines):
         raise InputError(
-            f"it is not UTF-8 text, Parquet, NumPy, HDF5 or ROOT; it begins with {start!r}"
+            "it is not text, Parquet, Feather, NumPy, HDF5 or ROOT, or it is one of these in a "
+            f"compressed file; it begins with {lines[0][:8]!r}"
         )
+    if packing == "gzip":
+        verify_checksum(path, stack)
     folder = Path(stack.enter_context(TemporaryDirectory()))
     database = stack.enter_context(duckdb.connect(config=OFFLINE))
     delimiter = find_delimiter(database, lines, folder / "sample")
-    skip, names, numeric, notes = read_header(lines, delimiter)
+    regular = single_spaced if delimiter == " " else str
+    skip, names, numeric, whole, notes = read_header(list(map(regular, lines)), delimiter)
+    # DuckDB notices only a gzip file that is truncated, and it miscounts lines inside quotes.
+    as_it_is = packing in ("none", "gzip") and all(
+        line == regular(line) and not line.count('"') % 2 for line in lines
+    )
     types = {f"c{i}": "DOUBLE" if plain else "VARCHAR" for i, plain in enumerate(numeric)}
 
     @cache
     def tidy_copy() -> Path:
         """Uncompressed, with one kind of line end, and with nothing in its blank rows."""
         blank_rows = 0
-        with text() as stream, (folder / "tidy").open("w", encoding="utf-8") as copy:
+        with unpacked_text(path) as stream, (folder / "tidy").open("w", encoding="utf-8") as copy:
             for number, line in enumerate(stream):
                 if number < skip:
                     copy.write("\n")
                 elif line.strip(f'{delimiter} \t\n"' if len(types) > 1 else None):
-                    copy.write(line)
+                    copy.write(regular(line))
                 else:
                     blank_rows += bool(line.strip())
                     # DuckDB would take an empty line in a lone column for a missing value.
@@ -90,10 +70,10 @@ def open_table(path: Path, choose: Chooser, stack: ExitStack) -> Table:
             notes.append(f"Rows of empty cells, not counted as events: {blank_rows:,}.")
         return folder / "tidy"
 
-    def batches(source: Path, packing: Any, wanted: Sequence[str], step: int) -> Iterator[Any]:
+    def batches(source: Path, packed: Any, wanted: Sequence[str], step: int) -> Iterator[Any]:
         with closing(database.cursor()) as cursor:
             relation = cursor.read_csv(
-                glob.escape(str(source.absolute())), compression=packing, auto_detect=False,
+                glob.escape(str(source.absolute())), compression=packed, auto_detect=False,
                 header=False, skiprows=skip, sep=delimiter, quotechar='"', escapechar='"',
                 columns=types, hive_partitioning=False,
                 na_values=[*MISSING, *(" " * (delimiter != " "))],
@@ -105,13 +85,13 @@ def open_table(path: Path, choose: Chooser, stack: ExitStack) -> Table:
         """From the file as it is, and from its first blank or faulty row on from a tidy copy."""
         done = 0
         try:
-            for rows in batches(path, compression, wanted, step) if compression else ():
+            for rows in batches(path, packing, wanted, step) if as_it_is else ():
                 if np.logical_and.reduce([column.is_null() for column in rows.columns]).any():
                     break
                 yield rows
                 done += len(rows)
             else:
-                if compression:
+                if as_it_is:
                     return
         except (duckdb.Error, OSError):  # the second is how Arrow passes on the first
             pass
@@ -126,7 +106,8 @@ def open_table(path: Path, choose: Chooser, stack: ExitStack) -> Table:
     def read(wanted: Sequence[str], step: int) -> Iterator[Batch]:
         start = 0
         for rows in arrow_batches(wanted, step):
-            batch = {name: from_arrow(rows[i]) for i, name in enumerate(wanted)}
+            arrays = (integers(rows[i]) if n in whole else rows[i] for i, n in enumerate(wanted))
+            batch = dict(zip(wanted, map(from_arrow, arrays), strict=True))
             yield batch | {ROW: np.arange(start, start + len(rows))}
             start += len(rows)
 
@@ -134,22 +115,41 @@ def open_table(path: Path, choose: Chooser, stack: ExitStack) -> Table:
     return Table("text", columns, None, read, late_notes=notes, semicolons=delimiter == ";")
 
 
+def verify_checksum(path: Path, stack: ExitStack) -> None:
+    """DuckDB ignores a gzip file's checksum, so a thread checks it while DuckDB reads."""
+    pool, stream = stack.enter_context(ThreadPoolExecutor(1)), stack.enter_context(unpacked(path))
+    check = pool.submit(lambda: sum(map(len, iter(lambda: stream.read(1 << 20), b""))))
+    stack.push(lambda failure, *_: bool(not failure and check.result() < 0))
+
+
+def single_spaced(line: str) -> str:
+    """Put one space between the cells of a table that is aligned with spaces."""
+    return " ".join(re.findall(r'"[^"]*"|\S+', line) if '"' in line else line.split()) + "\n"
+
+
+def integers(text: pa.Array) -> pa.Array:
+    """Read text as whole numbers if it can be, with no rounding."""
+    for kind in (pa.int64(), pa.uint64()):
+        with suppress(pa.ArrowInvalid):
+            return pc.utf8_trim_whitespace(text).cast(kind)
+    return text
+
+
 def find_delimiter(database: duckdb.DuckDBPyConnection, lines: list[str], sample: Path) -> str:
     """That with which DuckDB finds the most columns of numbers, well below any title."""
     filled = [line for line in lines if re.search(r"\w", line)]
     if not filled:
-        raise InputError("the file holds only blank lines")
-    rows = "".join(filled[max(len(filled) - 20, (len(filled) - 1) * 3 // 4) :])
+        raise NoEvents("the file holds only blank lines")
+    rows = filled[max(len(filled) - 20, (len(filled) - 1) * 3 // 4) :]
     query = "SELECT Columns FROM sniff_csv(?, delim=?, nullstr=?, ignore_errors=true, comment='')"
 
     def numeric_columns(delimiter: str) -> int:
-        sample.write_text(rows if delimiter == "," else rows.replace(",", "."), "utf-8")
+        text = "".join(map(single_spaced, rows) if delimiter == " " else rows)
+        sample.write_text(text if delimiter == "," else text.replace(",", "."), "utf-8")
         [(columns,)] = database.execute(query, [str(sample), delimiter, MISSING]).fetchall()
         return sum(column["type"] != "VARCHAR" for column in columns) * (len(columns) > 1)
 
-    counts = {
-        delimiter: numeric_columns(delimiter) for delimiter in DELIMITERS if delimiter in rows
-    }
+    counts = {mark: numeric_columns(mark) for mark in DELIMITERS if mark in "".join(rows)}
     return max(counts, key=counts.__getitem__) if any(counts.values()) else ","
 
 

@@ -1,43 +1,59 @@
 """Features from the tree that Delphes writes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import awkward as ak
 import numpy as np
 import pandas as pd
 
-from hepqml._support.validation import listed
-from hepqml.data.formats.root import Branches, feature_builder
 from hepqml.data.layouts import dilepton as lip
-from hepqml.data.layouts import images
+from hepqml.data.layouts import images, require_branches
 from hepqml.data.layouts.single_lepton import FEATURES, particle_flow_features
-from hepqml.data.table import Batch, Builder, Table
-from hepqml.data.values import element
-from hepqml.errors import InputError
+from hepqml.data.table import Batch, Builder, Table, frame_builder
 
 ANGLES = {"eta": "Eta", "phi": "Phi"}
 PARTICLE_FLOW = ("EFlowTrack", "EFlowPhoton", "EFlowNeutralHadron")
 STEP = 1000  # events a batch; with pile-up each has thousands of particles
+LEAVES = {
+    "Electron": "PT Eta Phi Charge",
+    "Muon": "PT Eta Phi Charge",
+    "MissingET": "MET Phi",
+    "Jet": "PT Eta Phi Mass BTag",
+    "FatJet": "PT Eta Phi Mass Tau[5]",
+    "ScalarHT": "HT",
+    "EFlowTrack": "PT Eta Phi PID",
+    "EFlowPhoton": "ET Eta Phi",
+    "EFlowNeutralHadron": "ET Eta Phi",
+}
 
 
-class Collections(Branches):
-    """The reconstructed objects of a range of events, under the field names that builders use."""
+def muon_branch(names: Any) -> str:
+    """The card of Cerri et al. has MuonTight in place of Muon."""
+    return "MuonTight" if "MuonTight.PT" in names and "Muon.PT" not in names else "Muon"
+
+
+class Collections:
+    """The reconstructed objects of a batch or a tree, under the field names that builders use."""
+
+    def __init__(self, branches: Any):
+        self.branches = branches
+
+    def leaf(self, name: str) -> ak.Array:
+        values = self.branches[name]
+        return ak.Array(values) if isinstance(self.branches, dict) else values.array()
 
     def read(self, branch: str, **leaves: str) -> ak.Array:
         return ak.zip({field: self.leaf(f"{branch}.{leaf}") for field, leaf in leaves.items()})
 
     def leptons(self) -> ak.Array:
-        # The card of Cerri et al. has MuonTight in place of Muon.
-        muons = (
-            "MuonTight" if "MuonTight.PT" in self.tree and "Muon.PT" not in self.tree else "Muon"
-        )
         flavours = [
             ak.with_field(
                 self.read(name, pt="PT", charge="Charge", **ANGLES),
                 name == "Electron",
                 "is_electron",
             )
-            for name in ("Electron", muons)
+            for name in ("Electron", muon_branch(self.branches))
         ]
         return ak.concatenate(flavours, axis=1)
 
@@ -57,7 +73,7 @@ class Collections(Branches):
     def tracks(self) -> ak.Array:
         tracks = self.read("EFlowTrack", pt="PT", pid="PID", **ANGLES)
         # Older versions of Delphes do not mark pile-up tracks.
-        marked = "EFlowTrack.IsRecoPU" in self.tree
+        marked = "EFlowTrack.IsRecoPU" in self.branches
         return ak.with_field(tracks, marked and self.leaf("EFlowTrack.IsRecoPU") == 1, "pileup")
 
     def towers(self, branch: str) -> ak.Array:
@@ -88,40 +104,37 @@ BUILDERS: dict[str, Callable[[Collections], pd.DataFrame]] = {
 }
 
 
-def prepared(table: Table, *needed: str) -> Table:
-    """The table with its event weight, if it has these branches."""
-    found = dict.fromkeys(name.partition(".")[0] for name in table.names if "." in name)
-    if missing := [name for name in needed if not found.keys() & {name, f"{name}Tight"}]:
-        raise InputError(
-            f"the branches {listed(missing)} are missing; the tree has {listed(found, 20)}. The "
-            "layouts of a Delphes file are single_lepton, dilepton, jet and table"
-        )
-    if not table.has("Event.Weight"):
-        return table
-    return table.computed("weight", lambda lists: element(lists, 0, "Event.Weight"), "Event.Weight")
+def inputs(table: Table, *collections: str) -> list[str]:
+    """Return the branches of these collections. An error names the collections that are absent."""
+    names = {name: muon_branch(table.names) if name == "Muon" else name for name in collections}
+    leaves = [[f"{names[name]}.{leaf}" for leaf in LEAVES[name].split()] for name in collections]
+    absent = [name for name, own in zip(collections, leaves, strict=True) if not table.has(own[0])]
+    marks = ["EFlowTrack.IsRecoPU"] * ("EFlowTrack" in names and table.has("EFlowTrack.IsRecoPU"))
+    return require_branches(table, absent or [leaf for own in leaves for leaf in own]) + marks
 
 
 def single_lepton_table(table: Table) -> Table:
-    builder = feature_builder(Collections, table, single_lepton, FEATURES, STEP)
-    return prepared(table, "Electron", "Muon", "MissingET", "Jet", *PARTICLE_FLOW).built(builder)
+    names = inputs(table, "Electron", "Muon", "MissingET", "Jet", *PARTICLE_FLOW)
+    return table.built(
+        frame_builder(lambda b: single_lepton(Collections(b)), FEATURES, STEP, names)
+    )
 
 
 def dilepton_table(table: Table) -> Table:
-    builder = feature_builder(Collections, table, dilepton, lip.FEATURES, 50 * STEP)
-    needed = ("Electron", "Muon", "MissingET", "Jet", "FatJet", "ScalarHT")
-    return prepared(table, *needed).built(builder)
+    names = inputs(table, "Electron", "Muon", "MissingET", "Jet", "FatJet", "ScalarHT")
+    builder = frame_builder(lambda b: dilepton(Collections(b)), lip.FEATURES, 50 * STEP, names)
+    return table.built(builder)
 
 
 def jet_table(table: Table) -> Table:
     """Jets are clustered anew, because those in the file have whatever radius its card set."""
 
     def build(batch: Batch) -> tuple[np.ndarray, Batch]:
-        events = Collections.at(table.tree, batch)
+        events = Collections(batch)
         tracks = events.tracks()
         charged = tracks[~tracks.pileup][["pt", "eta", "phi"]]
         particles = ak.concatenate([charged, *map(events.towers, PARTICLE_FLOW[1:])], axis=1)
         return images.image_columns(particles, cluster=True)
 
-    return prepared(table, *PARTICLE_FLOW).built(
-        Builder(build, images.COLUMNS, STEP, clusters=True)
-    )
+    names = inputs(table, *PARTICLE_FLOW)
+    return table.built(Builder(build, images.COLUMNS, STEP, names, clusters=True))

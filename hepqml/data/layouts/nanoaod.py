@@ -6,8 +6,7 @@ import awkward as ak
 import numpy as np
 import pandas as pd
 
-from hepqml.data.formats.root import Branches, feature_builder
-from hepqml.data.layouts import images
+from hepqml.data.layouts import images, require_branches
 from hepqml.data.layouts.single_lepton import (
     FEATURES,
     delta_r,
@@ -15,7 +14,7 @@ from hepqml.data.layouts.single_lepton import (
     kinematic_features,
     select_lepton,
 )
-from hepqml.data.table import Batch, Builder, Table
+from hepqml.data.table import Batch, Builder, Table, frame_builder
 from hepqml.errors import InputError
 
 NEED_PARTICLES = ("LepIsoGamma", "LepIsoNeu", "nChHad", "nNeuHad", "nPhoton")
@@ -30,29 +29,36 @@ METS = ("MET", "PFMET", "PuppiMET")
 CANDIDATES = (("PFCands", "FatJetPFCands", "pFCandsIdx"), ("PFCand", "FatJetPFCand", "pfCandIdx"))
 
 
-def collection(events: Branches, name: str, *more: str) -> ak.Array:
-    return ak.zip({field: events.leaf(f"{name}_{field}") for field in ("pt", "eta", "phi", *more)})
+def branches(name: str, *more: str) -> list[str]:
+    return [f"{name}_{field}" for field in ("pt", "eta", "phi", *more)]
 
 
-def single_lepton(events: Branches, names: list[str], met: str) -> pd.DataFrame:
+def collection(events: Batch, name: str, *more: str) -> ak.Array:
+    return ak.zip({branch[len(name) + 1 :]: events[branch] for branch in branches(name, *more)})
+
+
+def single_lepton(batch: Batch, names: list[str], met: str) -> pd.DataFrame:
+    # Parquet allows any value to be null, which would make every selection below optional.
+    lists = {name: values for name, values in batch.items() if values.ndim > 1}
+    events = batch | {name: ak.drop_none(ak.from_regular(ak.Array(v))) for name, v in lists.items()}
     flavours = {}
     for name in ("Electron", "Muon"):
         flavour = collection(events, name, "charge")
-        flavour["isolation"] = events.leaf(f"{name}_pfRelIso03_all")
+        flavour["isolation"] = events[f"{name}_pfRelIso03_all"]
         if "LepIsoCh" in names:
-            flavour["LepIsoCh"] = events.leaf(f"{name}_pfRelIso03_chg")
+            flavour["LepIsoCh"] = events[f"{name}_pfRelIso03_chg"]
         flavour["is_electron"], flavour["mass"] = name == "Electron", 0.0
         flavours[name] = flavour
     leptons = ak.concatenate(list(flavours.values()), axis=1)
     passed, lepton = select_lepton(leptons)
 
     jets = collection(events, "Jet", "mass")
-    jets["btag"] = "bJets" in names and events.leaf("Jet_btagDeepFlavB") > MIN_BTAG
+    jets["btag"] = "bJets" in names and events["Jet_btagDeepFlavB"] > MIN_BTAG
     # NanoAOD lists each isolated lepton among the jets as well.
     jet, near = ak.unzip(ak.cartesian([jets, leptons[is_good_lepton(leptons)]], nested=True))
     jets = jets[~ak.any(delta_r(jet, near) < JET_RADIUS, axis=2)]
 
-    missing = ak.zip({field: events.leaf(f"{met}_{field}") for field in ("pt", "phi")})
+    missing = ak.zip({field: events[f"{met}_{field}"] for field in ("pt", "phi")})
     others = (missing, jets, flavours["Muon"], flavours["Electron"])
     table = kinematic_features(lepton, *(objects[passed] for objects in others))
     if "LepIsoCh" in names:
@@ -60,21 +66,21 @@ def single_lepton(events: Branches, names: list[str], met: str) -> pd.DataFrame:
     return table.set_axis(np.flatnonzero(passed))
 
 
-def identifiers(table: Table) -> dict[str, str]:
-    return {name: name for name in ("run", "luminosityBlock", "event") if name in table.names}
-
-
 def single_lepton_table(table: Table) -> Table:
     lacking = [*NEED_PARTICLES, *(name for name in OPTIONAL if not table.has(*OPTIONAL[name]))]
     names = [name for name in FEATURES if name not in lacking]
     met = next((name for name in METS if table.has(f"{name}_pt")), METS[0])
     features = partial(single_lepton, names=names, met=met)
+    leptons = [
+        b for name in ("Electron", "Muon") for b in branches(name, "charge", "pfRelIso03_all")
+    ]
+    optional = [branch for name in OPTIONAL if name in names for branch in OPTIONAL[name]]
+    inputs = [*leptons, *branches("Jet", "mass"), f"{met}_pt", f"{met}_phi", *optional]
     # NanoAOD's own nPhoton counts other photons than the feature does.
     return table.but(names=[name for name in table.names if name not in lacking]).built(
-        feature_builder(Branches, table, features, names, step=100_000),
+        frame_builder(features, names, 100_000, require_branches(table, inputs)),
         f"NanoAOD cannot give {', '.join(lacking)}.",
         "Leptons and jets are those that NanoAOD stores, with no further identification.",
-        meta=identifiers(table),
     )
 
 
@@ -88,16 +94,18 @@ def jet_table(table: Table) -> Table:
         )
     name, links, index = found[0]
 
-    def build(batch: Batch) -> tuple[np.ndarray, Batch]:
-        events = Branches.at(table.tree, batch)
+    weights = [f"{name}_puppiWeight"] * table.has(f"{name}_puppiWeight")
+    inputs = [*branches(name), *weights, "FatJet_pt", f"{links}_jetIdx", f"{links}_{index}"]
+
+    def build(events: Batch) -> tuple[np.ndarray, Batch]:
         particles = collection(events, name)
         # Fat jets are made with PUPPI's weights, which v15 has already applied.
-        if table.has(f"{name}_puppiWeight"):
-            particles["pt"] = particles.pt * events.leaf(f"{name}_puppiWeight")
-        hardest = ak.fill_none(ak.argmax(events.leaf("FatJet_pt"), axis=1), -1)
-        linked = events.leaf(f"{links}_{index}")
-        linked = linked[(events.leaf(f"{links}_jetIdx") == hardest) & (linked >= 0)]
+        if weights:
+            particles["pt"] = particles.pt * events[f"{name}_puppiWeight"]
+        hardest = ak.fill_none(ak.argmax(events["FatJet_pt"], axis=1), -1)
+        linked = events[f"{links}_{index}"]
+        linked = linked[(events[f"{links}_jetIdx"] == hardest) & (linked >= 0)]
         return images.image_columns(particles[linked], cluster=False)
 
     note = "The images are of NanoAOD's fat jets, which have R = 0.8 and PUPPI weights."
-    return table.built(Builder(build, images.COLUMNS, step=5000), note, meta=identifiers(table))
+    return table.built(Builder(build, images.COLUMNS, 5000, require_branches(table, inputs)), note)

@@ -31,14 +31,16 @@ class Piece:
 
 
 @dataclass
-class Pile:
+class Reservoir:
     """Each event gets a rank, and the `limit` lowest stay.
 
     Random ranks make this a uniform draw that depends on neither the format nor the batch size.
     """
 
-    limit: int | None
-    random: np.random.Generator | None
+    limit: int | None = None
+    random: np.random.Generator | None = None
+    streams: bool = False  # the events go on to their user, and none is kept here
+    is_process: bool = False  # of a mixture, which needs `sums`
     pieces: list[Piece] = field(default_factory=list)
     size: int = 0
     worst: float = math.inf  # no event of a higher rank can stay
@@ -48,7 +50,7 @@ class Pile:
 
     @property
     def keeps_all(self) -> bool:
-        return self.limit is None
+        return self.limit is None and not self.streams
 
     @property
     def room(self) -> float:
@@ -70,7 +72,7 @@ class Pile:
             self.worst = min(self.worst, (self.limit + 10 * self.limit**0.5 + 100) / count)
 
     def add(self, piece: Piece) -> None:
-        self.pieces.append(piece)
+        self.pieces += [piece] if len(piece) else []
         self.size += len(piece)
         if self.limit and self.size > 1.5 * self.limit:
             self.shrink(self.limit)
@@ -84,8 +86,8 @@ class Pile:
         self.pieces = [piece for piece in kept if len(piece)]
 
 
-def share_out(piles: list[Pile], limit: int) -> None:
+def share_out(reservoirs: list[Reservoir], limit: int) -> None:
     """Shrink a mixture's processes to equal sizes. What a small one leaves goes to the rest."""
-    for done, pile in enumerate(sorted(piles, key=lambda pile: pile.size)):
-        pile.shrink(limit // (len(piles) - done))
-        limit -= pile.size
+    for done, reservoir in enumerate(sorted(reservoirs, key=lambda reservoir: reservoir.size)):
+        reservoir.shrink(limit // (len(reservoirs) - done))
+        limit -= reservoir.size

@@ -1,0 +1,87 @@
+"""Joining the pieces that were read into one set of events."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from hepqml.data.events import PIXELS, Events, JetImages, Origin
+from hepqml.data.reservoir import Piece
+from hepqml.data.table import IMAGE
+from hepqml.data.values import common_array, is_wide
+from hepqml.errors import InputError
+
+TILE = 8192  # rows copied at a time, so that an array stored by rows stays in the cache
+
+
+def join_events(pieces: list[Piece], origins: Sequence[Origin], names: list[str]) -> Events:
+    if not pieces:
+        empty = pd.DataFrame(columns=names, dtype=float)
+        return Events(empty, meta=pd.DataFrame(columns=["file", "row"]), origins=tuple(origins))
+    labelled = "label" in pieces[0].extras
+    labels = np.concatenate([piece.extras["label"] for piece in pieces]) if labelled else None
+    weighted = any("weight" in piece.extras for piece in pieces)
+    weights = np.concatenate([piece.weights for piece in pieces]) if weighted else None
+    meta = {"file": union_categoricals(list(map(file_column, pieces)))}
+    for name in dict.fromkeys(name for piece in pieces for name in piece.meta if name != "file"):
+        meta[name] = joined([p.meta[name] if name in p.meta else len(p) for p in pieces])
+    features = pd.DataFrame(feature_matrix(pieces, names), columns=names, copy=False)
+    return Events(features, labels, weights, pd.DataFrame(meta, copy=False), tuple(origins))
+
+
+def join_images(pieces: list[Piece], origins: Sequence[Origin], names: list[str]) -> JetImages:
+    parts = [piece.extras.pop(IMAGE) for piece in pieces if len(piece)]
+    if len(shapes := {part.shape[1:] for part in parts}) > 1:
+        raise InputError(f"the files hold images of different sizes: {sorted(shapes)}")
+    images = np.concatenate(parts or [np.empty((0, PIXELS, PIXELS))], dtype=np.float32)
+    jets = join_events(pieces, origins, names)
+    meta = jets.features.join(jets.meta.drop(columns=names, errors="ignore"))
+    return JetImages(images, jets.labels, jets.weights, meta, jets.origins)
+
+
+def file_column(piece: Piece) -> pd.Categorical:
+    if "file" in piece.meta:  # the piece is of `Events`, which remember their own files
+        return pd.Categorical(piece.meta["file"])
+    codes = np.zeros(len(piece), np.int8)
+    return pd.Categorical.from_codes(codes, pd.Index([piece.file]), validate=False)
+
+
+def joined(parts: list[Any]) -> Any:
+    """Join the parts of a column of `meta`. A number stands for so many missing values."""
+    if all(isinstance(part, np.ndarray) and part.dtype == parts[0].dtype for part in parts):
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+    # pandas would turn 64-bit event numbers into floats, and round them.
+    frames = [
+        pd.DataFrame(index=range(part))
+        if isinstance(part, int)
+        else pd.DataFrame({0: part}, dtype=object if is_wide(part) else None)
+        for part in parts
+    ]
+    return pd.concat(frames, ignore_index=True)[0]
+
+
+def feature_matrix(pieces: list[Piece], names: list[str]) -> np.ndarray:
+    """The features as float64, letting go of each piece as it is copied."""
+    if (
+        len(pieces) == 1
+        and (stored := common_array([pieces[0].features[n] for n in names])) is not None
+    ):
+        return stored.astype(float, copy=not stored.flags.writeable)
+    starts = np.cumsum([0, *map(len, pieces)])
+    values = np.empty((len(names), starts[-1]))
+
+    def copy(piece: Piece, start: int) -> None:
+        columns = [piece.features.pop(name) for name in names]
+        tile = len(piece) if all(column.flags.contiguous for column in columns) else TILE
+        for low in range(0, len(piece), tile):
+            high = min(low + tile, len(piece))
+            for row, column in zip(values[:, start + low : start + high], columns, strict=True):
+                row[:] = column[low:high]
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:  # memory limits it past that
+        list(pool.map(copy, pieces, starts))
+    return values.T

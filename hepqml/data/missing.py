@@ -1,0 +1,199 @@
+"""Placeholders: numbers such as -999 that a file holds where a value is missing."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from hepqml._support.validation import listed
+from hepqml.data.table import Batch, Column, Table
+from hepqml.data.values import as_lists, as_numbers, common_array, is_list, is_text, is_wide
+from hepqml.errors import InputError
+
+NINES = (*(1.0 - 10**n for n in range(2, 11)), -99.9, -99.99, -999.9, -999.99, -9999.9)
+ROUND = (-25.0, *(-(10.0**n) for n in range(2, 13)))
+HUGE = 1e30  # no measurement is this large, and the largest float32 is a common default
+CONTINUOUS = 20  # distinct values
+SAMPLE = 1000
+
+
+def equals(values: np.ndarray, value: float) -> np.ndarray:
+    """Also where the value has been through float32, which changes -999.9."""
+    with np.errstate(over="ignore"):
+        rounded = float(np.float32(value))
+    return values == value if rounded == value else (values == value) | (values == rounded)
+
+
+def candidates(values: np.ndarray, low: float, high: float) -> list[float]:
+    """Return the values that may be placeholders, in a column that runs from `low` to `high`."""
+    found = [value for value in NINES if low - 0.01 <= value <= high + 0.01]
+    found = [value for value in found if equals(values, value).any()]
+    if -np.inf < low < 0 and low % 1 == 0 and low not in found:
+        found.append(low)
+    return found + [high] * (HUGE <= high < np.inf or (-high in NINES))
+
+
+def verdict(values: np.ndarray, value: float) -> bool | None:
+    """Whether a value recurs and stands apart from the others; None if they are too few to tell.
+
+    The less usual the value is as a placeholder, the more is asked. A -1 must not be a charge, nor
+    a -211 a particle's code, so such a value counts only in a column that is continuous.
+    """
+    same = equals(values, value)
+    count, others = int(same.sum()), values[~same & ~np.isnan(values)].astype(float)
+    near = int((abs(others - value) < abs(value) / 2).sum())
+    fractional = bool((others % 1).any())
+    if value in NINES or abs(value) >= HUGE:
+        # These may lie among the values of a wide column, as a spike. No measurement is -999.
+        apart, certain = count > 5 * near, value <= -999 or value >= HUGE
+        return apart and (count > 1 or (certain and len(others) > 0) or None)
+    if near or (others == -value).any():
+        return False
+    if value in ROUND or value >= 999 or (fractional and (value in (-9, -10) or value > 0)):
+        return count > 1 or None
+    if len(others) <= 5 * CONTINUOUS and len(np.unique(others)) <= CONTINUOUS:
+        return None
+    return fractional and len(np.unique(others[:SAMPLE])) > CONTINUOUS and (count > 1 or None)
+
+
+def extremes(columns: list[np.ndarray]) -> Iterable[tuple[float, float]]:
+    """Return the least and the largest value of each column, leaving out NaN."""
+    # One pass over an array that is stored by rows is far faster than a pass for each column.
+    matrix = common_array(columns) if columns else None
+    ends = (
+        [end.reduce(column) for column in columns] if matrix is None else end.reduce(matrix)
+        for end in (np.fmin, np.fmax)
+    )
+    return zip(*(map(float, end) for end in ends), strict=True)
+
+
+def placeholders(values: np.ndarray) -> list[float]:
+    """Return the numbers that stand for a missing value in one column."""
+    if not len(values):
+        return []
+    found = [v for v in candidates(values, *next(iter(extremes([values])))) if verdict(values, v)]
+    return found and found + placeholders(without(values, found))
+
+
+def without(values: np.ndarray, marks: Iterable[float]) -> np.ndarray:
+    for value in marks:
+        values = np.where(equals(values, value), np.nan, values)
+    return values
+
+
+def stated(missing: Any) -> list[float] | None:
+    """Read the option `missing`: None to find placeholders, False for none, or their values."""
+    if missing is None:
+        return None
+    if missing is False or str(missing).lower() in ("none", "false"):
+        return []
+    try:
+        return list(
+            map(float, missing.split(",") if isinstance(missing, str) else np.ravel(missing))
+        )
+    except (TypeError, ValueError):
+        raise InputError(
+            f"missing must be a number, a list of numbers or False, not {missing!r}"
+        ) from None
+
+
+def numbers_in(column: Column, batch: Batch) -> np.ndarray | None:
+    """Return all the numbers of a column, lists joined. Text and 64-bit identifiers have none."""
+    values = column.of(batch)
+    if is_list(values):
+        import awkward as ak
+
+        values = np.asarray(ak.flatten(as_lists(values, column.name), axis=None))
+    try:
+        values = None if is_text(values) else as_numbers(values, column.name, wide=True)
+    except InputError:  # whatever needs the column as numbers reports this
+        return None
+    return None if values is None or not len(values) or is_wide(values) else values
+
+
+class Placeholders:
+    """Finds the placeholders of a file's columns as it is read, and replaces them with NaN.
+
+    `known` holds those of each column so far, and is shared by the files of a source.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        columns: list[Column],
+        weights: list[Column],
+        missing: Any,
+        known: dict[Column, set[float]],
+    ):
+        self.table, self.known = table, known
+        own = missing if isinstance(missing, Mapping) else {}
+        default = stated(table.missing if own or missing is None else missing)
+        # A weight of -1 or -25 is real, but one of -999 is not.
+        self.stated = dict.fromkeys(weights, [] if default == [] else list(NINES[1:4]))
+        self.stated |= dict.fromkeys(columns, default)
+        for name, marks in own.items():
+            named = table.column(name)
+            covered = [c for c in self.stated if named in (c, Column(c.name))]
+            self.stated |= dict.fromkeys(covered, stated(marks))
+        self.judged: set[tuple[Column, float]] = set()
+        self.replaced: dict[float, dict[str, None]] = {}
+
+    def replace(self, batch: Batch, whole_file: bool) -> None:
+        found = {c: numbers_in(c, batch) for c, marks in self.stated.items() if marks != []}
+        numbers = {column: values for column, values in found.items() if values is not None}
+        changed = numbers
+        while changed:
+            changed = {c: self.cleaned(c, values) for c, values in changed.items()}
+            numbers |= changed
+            unstated = {c: values for c, values in changed.items() if self.stated[c] is None}
+            changed = {c: numbers[c] for c in self.search(unstated, whole_file)}
+        for column, values in numbers.items():
+            if not is_list(column.of(batch)):
+                batch[column.key] = values
+                continue
+            import awkward as ak
+
+            for value in self.stated[column] or self.known.get(column, ()):
+                lists = as_lists(column.of(batch), column.name)
+                batch[column.key] = ak.where(equals(lists, value), np.nan, lists)
+
+    def cleaned(self, column: Column, values: np.ndarray) -> np.ndarray:
+        for value in self.stated[column] or self.known.get(column, ()):
+            if (same := equals(values, value)).any():
+                self.replaced.setdefault(value, {})[str(column)] = None
+                values = np.where(same, np.nan, values)
+        return values
+
+    def search(self, numbers: dict[Column, np.ndarray], whole_file: bool) -> set[Column]:
+        """Judge each value that is new, and return the columns that gained a placeholder."""
+        verdicts = {
+            (column, value): verdict(numbers[column], value)
+            for column, ends in zip(numbers, extremes(list(numbers.values())), strict=True)
+            for value in candidates(numbers[column], *ends)
+            if (column, value) not in self.judged
+        }
+        self.judged |= verdicts.keys()
+        if not whole_file and (open_cases := [k for k, v in verdicts.items() if v is None]):
+            verdicts |= self.survey(open_cases)
+        found = [case for case, is_placeholder in verdicts.items() if is_placeholder]
+        for column, value in found:
+            self.known.setdefault(column, set()).add(value)
+        return {column for column, _ in found}
+
+    def survey(self, cases: list[tuple[Column, float]]) -> dict[tuple[Column, float], bool | None]:
+        """Judge on a sample from the whole file what one batch cannot settle."""
+        samples: dict[tuple[Column, float], list[np.ndarray]] = {case: [] for case in cases}
+        names = list({column.name for column, _ in cases})
+        for batch in self.table.read(names, self.table.step(len(names))):
+            for (column, value), parts in samples.items():
+                if (values := numbers_in(column, batch)) is not None:
+                    values = without(values, self.known.get(column, ()))
+                    same = equals(values, value)
+                    parts += [values[same][:SAMPLE], values[~same][:SAMPLE]]
+        return {case: verdict(np.concatenate(parts), case[1]) for case, parts in samples.items()}
+
+    def sentences(self) -> list[str]:
+        return [
+            f"The value {value:.10g} is taken as missing in {listed(names, 12)}."
+            for value, names in self.replaced.items()
+        ]

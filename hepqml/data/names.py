@@ -1,0 +1,91 @@
+"""What the name of a column says about it, in the spellings that the experiments use.
+
+Each pattern matches a whole name as `words` writes it: `nGenJet` is `n_gen_jet`.
+"""
+
+import re
+from functools import lru_cache
+
+
+@lru_cache(maxsize=1 << 14)
+def words(name: str) -> str:
+    return "_".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W_]", name)).lower()
+
+
+def matches(pattern: str, name: str) -> bool:
+    """An underscore in the pattern may be absent from the name, as in `mcweight`."""
+    return bool(re.fullmatch(pattern.replace("_", "_?").replace("/", "_"), words(name)))
+
+
+# In the patterns, "/" is a boundary between words that must be there.
+ANY, REST = r"(.*/)?", r"(/.*)?"
+# In order of preference. Those of the second kind are labels only if they hold two classes.
+LABELS = ("labels?", "f?_is_sig(nal)?(_new)?", "target", "class", "signal")
+LIKELY_LABELS = (
+    "y(_(true|train|val|test))?|is_anomaly|(true|truth|gen|mc|class|event|sample)_(label|class)"
+)
+
+W, NOMINAL = r"(weight|wgt|wght|wt)s?", r"(_(nosys|nom|nominal|central))?"
+# In order of preference. The first two include any scale factors; the last two do not.
+WEIGHTS = (
+    rf"(f_|(total|tot|final|full)_)?(weight|wgt)s?(_(total|tot|final))?{NOMINAL}",
+    rf"({ANY}(events?|evt|total|final)|event_info|sample)_{W}{NOMINAL}",
+    rf"{ANY}((mc|gen)_((event|evt)_)?{W}|{W}_(mc|gen)){NOMINAL}",
+    rf"{ANY}generator_{W}{NOMINAL}",
+)
+CORRECTIONS = "pu|pile_up|b_tag|jvt|trig(ger)?|lep(ton)?|pdf|scale|xsec|xs|lumi|ps|norm"
+CORRECTION = rf"{ANY}({CORRECTIONS}|sf|lhe){REST}"
+WEIGHT_LIKE = (
+    rf"(?!.*max_weight).*(weight(?!ed)|wgt|wght|scale_factor|k_factor).*|{ANY}(sf|sw|rw|wt)s?{REST}"
+    rf"|(event|evt|mc|gen)_w|w_({CORRECTIONS}|mc|gen|total|event|evt){REST}|scale_1_fb|w"
+)
+SAME_FLAVOUR = rf"{ANY}(is|m_ll|os|n)/sf{REST}"
+# These may be left out without asking: sums and variations of weights, and the optional factors
+# that every NanoAOD and ATLAS xAOD file has.
+VARIATION = (
+    rf"{ANY}(sys|syst|jes|jer|jec|isr|fsr|unc|{W}|sf|{CORRECTIONS})(/.*)?_(up|down|dn){REST}"
+)
+TOTAL = rf"{ANY}(sum|n)(/|_of|_{W}).*|.*/sum"
+OPTIONAL_FACTOR = (
+    rf"{VARIATION}|{TOTAL}|.*aux_dyn.*|(lhe|l_1_pre_firing).*|ps_weight"
+    r"|btag_weight_(csv|deep|cmva).*|generator_weight|(pdf|scale)_weights"
+)
+
+NUMBERED = "(id|idx|index|no|nr|nb|num|number)"
+IDENTIFIER = (
+    rf"{ANY}(event|evt|run|lumi(nosity)?(_(block|sec|section))?)_{NUMBERED}|(i_)?(event|evt)|run"
+    r"|lumi|lumi(nosity)?_(block|sec|section)|(event|evt)_(run|lumi|event)"
+)
+BOOKKEEPING = (
+    rf"{ANY}(entry|row|file|sample|process|proc|data_set|(mc_)?channel)_({NUMBERED}|name|type)"
+    r"|(sub_|rdf_)?entry|row|file|sample|proc(ess)?|data_set|(decay_)?channel|dsid|u?id|idx|index"
+    r"|(level|unnamed)_\d+|split|fold|seed|kaggle_set|year|era|period|(event|run|lumi)_name"
+    r"|(n|num|n_total|total)_(events|evts)|x_sec(tion)?|cross_section|.*labels?"
+    rf"|{ANY}is_(data|bkg|background|sig|signal|continuum_event)"
+    rf"|{ANY}(bcid|bunch_crossing|time_stamp|gps_time|f_unique_id|f_bits|f_global_bc)|f_index.*"
+    r"|n_candidate|tot_candidates|event_in_sequence|bc_type|.*/tck"
+)
+TRUTH = (
+    rf"(?!.*mc_\d+_tune){ANY}(n?gen(?!eral|eration|uine)|truth|true|n?lhe|parton|htxs|bkgcat).*"
+    rf"|(?!.*mc_\d+_tune){ANY}(mc|hadron_flavou?r){REST}|mad/.*|pt_hat"
+    r"|pileup_(n_pu|g?pudensity|sum_.*)"
+)
+
+
+def is_weight_like(name: str) -> bool:
+    # A capital W is a boson, or the hadronic mass.
+    return matches(WEIGHT_LIKE, name) and name != "W" and not matches(SAME_FLAVOUR, name)
+
+
+def is_identifier(name: str) -> bool:
+    """Whether a column holds the number of an event, a run or a luminosity block."""
+    return matches(IDENTIFIER, name)
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a column is no measurement, but a label, a weight, an identifier or truth."""
+    kinds = "|".join((*LABELS, IDENTIFIER, BOOKKEEPING, TRUTH, VARIATION))
+    likely_label = matches(LIKELY_LABELS, name) and name.lower() != "y"  # y is also a rapidity
+    # Belle II's __experiment__; MClepton_px, but not the contransverse mass mCT.
+    spelt = re.fullmatch(r"(?i)__\w+__|mc[a-z]{5}.*", name)
+    return bool(spelt or likely_label or matches(kinds, name) or is_weight_like(name))
