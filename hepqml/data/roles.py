@@ -127,7 +127,7 @@ def event_factors(table: Table, names: Sequence[str]) -> list[str]:
         for name in filter(is_weight_like, names)
         if name not in table.lists
         or collections[usual.words(name).partition("_")[0]] == 1
-        or matches(r"(event|evt|mc|gen|weight).*", name)
+        or matches("|".join(usual.WEIGHTS), name)
     ]
 
 

@@ -69,7 +69,7 @@ def tree_table(tree: Any) -> Table:
     columns, lists = {}, {}
     for branch, kind in kinds.items():
         found = leaves(kind)
-        unreadable += [] if found else [branch]
+        unreadable += [branch] if kind is None else []
         for fields, depth in found:
             columns[name := ".".join([branch.rstrip("."), *fields])] = branch, fields
             lists |= {name: depth} if depth else {}
