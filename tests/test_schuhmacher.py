@@ -117,15 +117,30 @@ def splits():
 
 @pytest.mark.parametrize(
     ("quantum", "classical", "verdict", "claim"),
-    [(1, 0, "wins", "holds"), (0, 1, "loses", "fails"), (0, 0, "told apart", "undecided")],
+    [
+        (1, 0, "loses in 0", "holds"),
+        (0, 1, "loses in 1", "fails"),
+        (0, 0, "told apart", "undecided"),
+    ],
 )
 def test_the_verdict_on_the_qsvc_follows_the_scores(splits, quantum, classical, verdict, claim):
     labels = np.tile(splits.test.labels, (2, 1))
     runs = study.from_scores(splits.test, {"q": quantum * labels, "c": classical * labels})
     runs, pairs = runs.assign(strength="high"), [("q", "c")]
-    text = qsvc.conclusion(study.compare(runs, pairs, "strength"), pairs, runs, 30)
+    text = qsvc.conclusion(runs, pairs, "high", 30)
     assert f"{verdict}.**" in text.splitlines()[0]
     assert qsvc.claims({"q beats c": ("q", "c", runs)}).here.item() == claim
+
+
+def test_the_headline_allows_for_the_number_of_comparisons(splits):
+    """Two equally good models differ by chance in some of twenty comparisons."""
+    labels, rng = splits.test.labels, np.random.default_rng(0)
+    runs = pd.concat(
+        study.from_scores(splits.test, {m: rng.normal(labels) for m in "qc"}).assign(strength=n)
+        for n in range(20)
+    )
+    assert study.tally(study.compare(runs, "q", "strength"))[2] < 20
+    assert "cannot be told apart.**" in qsvc.conclusion(runs, [("q", "c")], 0, 30)
 
 
 @pytest.fixture(scope="module")

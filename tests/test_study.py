@@ -260,8 +260,8 @@ def test_a_written_interval_is_precise_enough_and_keeps_its_verdict(mean, expone
 
 
 def test_rounding():
-    assert study.plus_minus(0.9, 0.003) == "0.900 ± 0.003"
-    assert study.plus_minus(1234.5, 56) == "1234 ± 56"
+    assert study.plus_minus(0.9, 0.003).split() == ["0.900", "±", "0.003"]
+    assert study.plus_minus(1234.5, 56).split() == ["1234", "±", "56"]
     assert study.plus_minus(0.91234, np.nan) == "0.912"
     numbers = pd.DataFrame({"x": [12345.0, 0.0996, np.nan], "n": 123})
     assert study.rounded(numbers).fillna("").to_numpy().tolist() == [

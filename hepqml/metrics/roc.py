@@ -123,7 +123,8 @@ def paired_auc_difference(
     differences = gains[:, is_signal] @ shares[is_signal]
     influence = np.bincount(group, shares * (gains.mean(axis=0) - differences.mean()))
     variance = influence @ influence * independent / (independent - 1)
-    return mean_interval(differences, variance, confidence, independent - 1, overlap)
+    gain = mean_interval(differences, variance, confidence, independent - 1, overlap)
+    return Difference(*np.clip(gain, -1, 1).tolist())
 
 
 def mean_interval(

@@ -159,7 +159,7 @@ def conclusion(verdicts: pd.DataFrame, usual: pd.DataFrame) -> str:
         aucs = study.summarise(study.summarise(table, ["model", "training_set"]), "model")
         figures = (f"{study.plus_minus(a, s)} for *{verbatim(m)}*" for m, a, s in aucs.to_numpy())
         lines.append(
-            f"**On {verbatim(target)} events**, with the paper's preprocessing and {size:,} events "
+            f"**Target: {verbatim(target)}.** With the paper's preprocessing and {size:,} events "
             f"per class, the AUC is {study.in_words(figures)}, averaged over the numbers of "
             f"features. {study.ranking(study.leaders(table))}"
         )

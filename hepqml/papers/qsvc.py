@@ -49,37 +49,43 @@ def claims(statements: Mapping[str, tuple[str, str, pd.DataFrame]]) -> pd.DataFr
 
 
 def conclusion(
-    paired: pd.DataFrame, main: Sequence[tuple[str, str]], runs: pd.DataFrame, n_train: int
+    runs: pd.DataFrame, main: Sequence[tuple[str, str]], focus: Strength, n_train: int
 ) -> str:
-    """Write the conclusion from the `main` quantum-classical pairs, and one strength's `runs`."""
-    gains = dict(list(paired.groupby(["first", "second"], sort=False)))
-    ahead, behind, _ = study.tally(pd.concat([gains[pair] for pair in main]))
-    if ahead and behind:
-        verdict = "Neither the quantum nor the tuned classical kernel wins throughout."
-    elif ahead or behind:
+    """Write the conclusion. The `main` pairs are of a quantum and the tuned classical kernel."""
+    count = len(main) * runs.groupby(["strength", "target"], sort=False).ngroups
+    ahead, behind, _ = study.tally(study.compare(runs, main, "strength", 1 - 0.05 / count))
+    verdict = "The quantum and the tuned classical kernel cannot be told apart."
+    if ahead or behind:
         verdict = (
-            "Where it differs from the tuned classical kernel, the quantum kernel "
-            f"{'wins' if ahead else 'loses'}."
+            f"The quantum kernel beats the tuned classical one in {ahead} of {count} comparisons, "
+            f"and loses in {behind}."
         )
-    else:
-        verdict = "The quantum and the tuned classical kernel cannot be told apart."
     lines = [
-        f"**{verdict}** The models were trained on {n_train:,} events per class. Each comparison "
-        "below is one strength on one target, with a 95% interval."
+        f"**{verdict}** This holds for {n_train:,} training events per class, over all strengths "
+        "and targets, with 95% confidence for these comparisons together."
     ]
-    for (first, second), table in gains.items():
-        kinds = table.target.where(table.target == SCRAMBLED, "signal")
-        records = (f"on {k} events, {study.record(t)}" for k, t in table.groupby(kinds, sort=False))
-        lines.append(f"*{verbatim(first)}* against *{verbatim(second)}*: {'; '.join(records)}.")
-    for target, table in runs.groupby("target", sort=False):
-        aucs = study.summarise(table, "model").set_index("model")
-        leaders = study.leaders(table)
+    signals = runs[runs.target != SCRAMBLED]
+    name, gains = (
+        main[0][0],
+        study.compare(signals if len(signals) else runs, main[0][0], "strength"),
+    )
+    records = (
+        "*{}* ({} won, {} lost)".format(verbatim(rival), *study.tally(table))
+        for rival, table in gains.groupby("second", sort=False)
+    )
+    lines.append(
+        f"**On {'the signals' if len(signals) else 'scrambled events'}**, the {name} has "
+        f"{len(gains) // gains.second.nunique()} single comparisons with each of "
+        f"{study.in_words(records)}. The rest are undecided."
+    )
+    for target, table in runs[runs.strength == focus].groupby("target", sort=False):
+        aucs, leaders = study.summarise(table, "model").set_index("model"), study.leaders(table)
         figures = (
             f"{study.plus_minus(*aucs.loc[name])} for *{verbatim(name)}*"
             for name in dict.fromkeys([*main[0], leaders[0]])
         )
         lines.append(
-            f"**On {verbatim(target)} events**, at strength {table.strength.iloc[0]}, the AUC is "
+            f"**Target: {verbatim(target)}.** At strength {focus}, the AUC is "
             f"{study.in_words(figures)}. {study.ranking(leaders)}"
         )
     return study.bullets(lines)

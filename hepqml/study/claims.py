@@ -84,15 +84,17 @@ def _decimals(uncertainty: float) -> int:
 def plus_minus(value: float, uncertainty: float) -> str:
     """Write a `value` and its `uncertainty`, both rounded by the latter, which may be NaN.
 
+    The spaces do not break at the end of a line.
+
     Examples
     --------
-    >>> plus_minus(0.91234, 0.0123), plus_minus(0.91234, 0.056)
-    ('0.912 ± 0.012', '0.91 ± 0.06')
+    >>> plus_minus(0.91234, 0.0123).split(), plus_minus(0.91234, 0.056).split()
+    (['0.912', '±', '0.012'], ['0.91', '±', '0.06'])
     """
     if np.isnan(value):
         return "–"
     places = _decimals(uncertainty)
-    error = f" ± {uncertainty:.{places}f}" if round(uncertainty, places) > 0 else ""
+    error = f"\u00a0±\u00a0{uncertainty:.{places}f}" if round(uncertainty, places) > 0 else ""
     return f"{value:.{places}f}{error}".replace("-", "−")
 
 

@@ -74,7 +74,11 @@ def summarise(runs: pd.DataFrame, by: Columns = ("model", "n_features", "target"
 
 
 def difference(
-    events: Events, first: ArrayLike, second: ArrayLike, overlap: float = 0.0
+    events: Events,
+    first: ArrayLike,
+    second: ArrayLike,
+    overlap: float = 0.0,
+    confidence: float = 0.95,
 ) -> Difference:
     """Return `hepqml.metrics.paired_auc_difference`, with the weights and groups of the events.
 
@@ -86,17 +90,22 @@ def difference(
         The scores of two models.
     overlap : float
         That of the training sets, as `Splits.overlap` gives it.
+    confidence : float
+        The probability that the interval holds the true difference.
     """
     labels = np.asarray(events.labels)
     return paired_auc_difference(
-        labels, first, second, events.weights, events.groups, overlap=overlap
+        labels, first, second, events.weights, events.groups, confidence, overlap
     )
 
 
 def compare(
-    runs: pd.DataFrame, pairs: str | Sequence[tuple[str, str]], by: Columns = ()
+    runs: pd.DataFrame,
+    pairs: str | Sequence[tuple[str, str]],
+    by: Columns = (),
+    confidence: float = 0.95,
 ) -> pd.DataFrame:
-    """Return paired differences in AUC between models, with 95% intervals, for each target.
+    """Return paired differences in AUC between models, with their intervals, for each target.
 
     An interval covers the choice of training set and the finite number of test events.
 
@@ -108,6 +117,8 @@ def compare(
         The model to compare with every other one, or the pairs. "chance" is a random guess.
     by : str, or list of str
         A separate comparison is made for each value of these columns, such as "n_features".
+    confidence : float
+        That of each interval. With 1 - 0.05 / n, n intervals hold together at 95% or more.
 
     Returns
     -------
@@ -126,7 +137,9 @@ def compare(
                 )
             # A baseline that takes no part in a scan stands against each of its points.
             first, second = np.broadcast_arrays(*(scores.get(name, 0.0) for name in pair))
-            rows.append((*key.values(), *pair, *difference(events, first, second, overlap)))
+            rows.append(
+                (*key.values(), *pair, *difference(events, first, second, overlap, confidence))
+            )
     return pd.DataFrame(rows, columns=[*keys, "first", "second", "difference", "low", "high"])
 
 
