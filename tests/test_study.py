@@ -304,6 +304,20 @@ def test_a_labelled_table_is_divided_and_never_passed_off_as_the_other_class():
     assert len(study.load_samples(events, [relabelled])["DataFrame"]) == 30
 
 
+def test_entries_name_their_samples_and_a_rare_signal_is_read_in_full(tmp_path):
+    table(3000).assign(label=np.arange(3000) < 25).to_csv(path := tmp_path / "all.csv", index=False)
+    signals = [{"path": path, "name": "Z' 1.5 TeV"}, path, path]
+    samples = study.load_samples(path, signals, {"define": {"d": "a + b"}}, max_events=100)
+    assert {name: len(events) for name, events in samples.items()} == {
+        "background": 100,
+        "Z' 1.5 TeV": 25,
+        "all": 25,
+        "all (2)": 25,
+    }
+    assert list(samples["all"].features) == list("abcd")
+    assert "label" in samples.notes()
+
+
 def test_a_models_file_sees_its_edited_helper_and_the_files_that_it_reads(
     splits, tmp_path, monkeypatch
 ):

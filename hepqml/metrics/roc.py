@@ -122,7 +122,7 @@ def paired_auc_difference(
     gains = (placements(ours) - placements(theirs)).reshape(len(ours), -1, len(shares)).mean(axis=1)
     differences = gains[:, is_signal] @ shares[is_signal]
     influence = np.bincount(group, shares * (gains.mean(axis=0) - differences.mean()))
-    variance = influence @ influence * independent / (independent - 1)
+    variance = float(influence @ influence) * independent / (independent - 1)
     gain = mean_interval(differences, variance, confidence, independent - 1, overlap)
     return Difference(*np.clip(gain, -1, 1).tolist())
 

@@ -28,7 +28,7 @@ def scan(
     g_tra: float,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a table of kernels and one of pairs, for each size N and number of features."""
-    prepared = {
+    prepared: dict[int, tuple[np.ndarray, Any]] = {
         N: (study.preprocess(each, 0, to_angles(max(counts))).training, each.training(0).labels)
         for N, each in splits.items()
     }

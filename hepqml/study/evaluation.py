@@ -140,12 +140,13 @@ def _fit_and_score(
     def validated(model: Any) -> tuple[Any, dict[str, Any]]:
         start = time.thread_time()
         if not needs_labels(model):
-            model = fit(model, leading(tables.background), *truth.background, None, seed)
+            model = fit(model, leading(tables.background), None, truth.background[1], None, seed)
         elif truth.training[0] is None:
             raise InputError("it is a classifier, but the training events have no labels")
         else:
             held = truth.validation and (leading(tables.validation), *truth.validation)
-            model = fit(model, leading(tables.training), *truth.training, held, seed)
+            labels, weights = truth.training
+            model = fit(model, leading(tables.training), labels, weights, held, seed)
         result: dict[str, Any] = {"seconds": time.thread_time() - start, "validation_auc": np.nan}
         if truth.validation:
             (labels, weights), scores = truth.validation, score(model, leading(tables.validation))
@@ -243,7 +244,9 @@ def evaluate(
         tables = stored_map(_transform, zip(transformers, events, strict=True))
     truths = [Tables(*(e and (e.labels, e.weights) for e in each)) for each in events]
     sets = dict(zip(places, zip(tables, truths, seeds, strict=True), strict=True))
-    grid = list(product(places, dict.fromkeys(n_features or [None]), batches.values()))
+    grid = list(
+        product(places, dict.fromkeys(n_features) if n_features else [None], batches.values())
+    )
     points = [(place, count, [rows[n] for n in batch]) for place, count, batch in grid]
     available = min(map(_n_columns, tables))
     if n_features and not 1 <= min(n_features) <= max(n_features) <= available:

@@ -12,6 +12,7 @@ import pandas as pd
 from hepqml._support.validation import event_weights, listed, require_columns
 from hepqml.data.events import Events, Origin, reading_notes
 from hepqml.data.load import load_events
+from hepqml.data.sources import name_of
 from hepqml.data.table import spelling
 from hepqml.errors import InputError
 from hepqml.metrics import effective_events
@@ -154,29 +155,19 @@ def load_samples(
         raise InputError("no feature of the background varies from event to event")
     for source in signals:
         events = _load_class(source, 1, options)
-        name = sample_name(events, {SCRAMBLED, *samples})
+        name = sample_name(source, {SCRAMBLED, *samples})
         features = events.features.rename(columns=lambda c: spelling(c, columns) or c)
         features = require_columns(features, columns, f"signal {name}", "the background")
-        named = {spelling(column, columns) for column in options.get("columns") or ()}
-        _refuse_labels(samples.background.features.drop(columns=named & {*columns}), features, name)
+        if not options.get("columns"):
+            _refuse_labels(samples.background.features, features, name)
         samples[name] = replace(events, features=features)
     return samples
 
 
 def _load_class(source: Any, label: int, options: Mapping[str, Any]) -> Events:
-    events = load_events(source, **options)
-    names = listed(origin.name for origin in events.origins)
-    # A simulated sample is one process, which can play either part.
-    one_process = len(events.origins) == 1 and events.origins[0].record
-    if events.labels is not None and not one_process:
-        if len(events) and label not in events.labels:
-            raise InputError(
-                f"{names} is given as {('background', 'signal')[label]}, but every event read "
-                f"has the label {1 - label}. If that is meant, write {{path: ..., label: {label}}}"
-            )
-        events = events.take(events.labels == label)
+    events = load_events(source, only_label=label, **options)
     if not weights_of(events).sum() > 0:
-        raise InputError(f"{names} gives no events, or weights whose sum is not positive")
+        raise InputError(f"{name_of(source)} gives no events, or weights whose sum is not positive")
     return events
 
 
@@ -193,19 +184,17 @@ def _refuse_labels(background: pd.DataFrame, signal: pd.DataFrame, name: str) ->
             )
 
 
-def sample_name(events: Events, taken: Collection[str]) -> str:
+def sample_name(source: Any, taken: Collection[str]) -> str:
     """Name a sample after its source.
 
     Parameters
     ----------
-    events : Events
-        The sample.
+    source : source
+        Anything that `hepqml.load_events` reads.
     taken : collection of str
         Names that are in use. A number is added to avoid them.
     """
-    stem = Path(events.origins[0].name).stem
-    if len(events.origins) > 1:
-        stem += f" and {len(events.origins) - 1} more"
+    stem = name_of(source)
     numbered = (f"{stem} ({n})" for n in range(2, len(taken) + 3))
     return stem if stem not in taken else next(name for name in numbered if name not in taken)
 

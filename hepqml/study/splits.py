@@ -219,13 +219,14 @@ def scrambled_splits(
         against_scrambled(background.take(rows), strength, rules, (seed, number))
         for number, rows in enumerate(held_out, 1)
     )
-    rng, targets = np.random.default_rng((seed, 0)), {SCRAMBLED: test.take(test.labels == 1)}
+    plain, scrambled = (test.take(np.flatnonzero(test.labels == label)) for label in (0, 1))
+    rng, targets = np.random.default_rng((seed, 0)), {SCRAMBLED: scrambled}
     for name, events in samples.signals.items():
         targets[name] = events.take(rng.permutation(len(events))[:n_test])
     return Splits(
         [background.take(pool[rows]) for rows in sets],
         validation,
-        labelled(test.take(test.labels == 0), targets),
+        labelled(plain, targets),
         seed=(seed, 3),
         scrambling=(strength, rules),
         pool_size=len(pool) if len(used) < size * n_training_sets else None,
