@@ -112,13 +112,18 @@ def to_angles(
 
     Parameters
     ----------
-    n_features : how many angles come out.
-    standardise : the first step, which is "none", "standard" or "min-max".
-    reduce : "PCA", or selection by a "decision tree", "gradient boosting" or a "random forest".
-        The trees need labels in `fit`.
-    normalise : the last step. "min-max" takes each column to [-pi, pi], and "global min-max" all
-        of them together. The others are "standard" and "none".
-    random_state : the seed of the trees.
+    n_features : int
+        How many angles come out.
+    standardise : str
+        The first step, which is "none", "standard" or "min-max".
+    reduce : str
+        "PCA", or selection by a "decision tree", "gradient boosting" or a "random forest". The
+        trees need labels in `fit`.
+    normalise : str
+        The last step. "min-max" takes each column to [-pi, pi], and "global min-max" all of them
+        together. The others are "standard" and "none".
+    random_state : int, optional
+        The seed of the trees.
 
     Examples
     --------

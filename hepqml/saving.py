@@ -2,6 +2,7 @@
 
 import json
 import sys
+from copy import copy
 from datetime import UTC, datetime
 from functools import cache
 from importlib import import_module
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,6 +18,7 @@ from hepqml._support.files import replacing, require_replaceable
 from hepqml._support.validation import listed
 from hepqml.errors import InputError
 from hepqml.models.fitting import feature_names
+from hepqml.quantum.gates import gate_list, is_circuit
 from hepqml.run.provenance import versions
 
 __all__ = ["load_model", "model_info", "save_model"]
@@ -27,6 +30,7 @@ TRUSTED = [
     "hepqml.hardware.frontends.DeviceVQC",
     "hepqml.models.anomaly_detector.AnomalyDetector",
     "hepqml.models.anomaly_detector.RbfTwin",
+    "hepqml.models.autoencoder.QuantumAutoencoder",
     "hepqml.models.aware.estimators.AnomalyAwareCNN",
     "hepqml.models.aware.estimators.AnomalyAwareMLP",
     "hepqml.models.baselines.Autoencoder",
@@ -41,6 +45,8 @@ TRUSTED = [
     "hepqml.preprocessing.GlobalMinMaxScaler",
     "hepqml.preprocessing.PrincipalComponents",
     "hepqml.preprocessing.TopFeatures",
+    "hepqml.quantum.circuit_kernel.CircuitKernel",
+    "hepqml.quantum.gates.GateList",
     "hepqml.quantum.kernel.QuantumKernel",
     "hepqml.quantum.projected.ProjectedKernel",
     "hepqml.selection.BackwardSelection",
@@ -55,14 +61,38 @@ TRUSTED = [
 
 @cache
 def load_skops() -> Any:
-    """skops walks all of scikit-learn, one part of which would spend seconds on loading torch."""
-    part = "sklearn.externals.array_api_compat.torch"
-    hidden = sys.modules.setdefault(part, None) is None  # type: ignore[arg-type]
+    """Import skops. It walks all of scikit-learn, which would load torch and Dask for nothing."""
+    parts = {f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "dask")}
+    hidden = parts - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
         return import_module("skops.io")
     finally:
-        if hidden:
-            sys.modules.pop(part, None)
+        for part in hidden:
+            del sys.modules[part]
+
+
+def without_code(model: Any) -> Any:
+    """Return a copy in which each circuit, or function that makes one, is a plain list of gates."""
+    n_features = None
+
+    def plain(value: Any, name: str = "") -> Any:
+        nonlocal n_features
+        if hasattr(value, "storable"):
+            return value.storable(n_features)
+        if is_circuit(value) or (name == "circuit" and callable(value)):
+            return gate_list(value, n_features)
+        if type(value) in (list, tuple):
+            return type(value)(map(plain, value))
+        if not isinstance(value, BaseEstimator):
+            return value
+        value, n_features = copy(value), vars(value).get("n_features_in_", n_features)
+        # In this order a fitted `part_` comes just before `part`, and tells its number of features.
+        for key in sorted(vars(value), reverse=True):
+            vars(value)[key] = plain(vars(value)[key], key)
+        return value
+
+    return plain(model)
 
 
 def save_model(model: Any, path: str | Path, provenance: dict[str, Any] | None = None) -> None:
@@ -70,9 +100,12 @@ def save_model(model: Any, path: str | Path, provenance: dict[str, Any] | None =
 
     Parameters
     ----------
-    model : a fitted estimator of hepqml or scikit-learn, or a pipeline of them.
-    path : the file. If it exists, it is replaced only if it is a saved model.
-    provenance : anything that JSON can hold, to be stored beside the model.
+    model : estimator
+        A fitted estimator of hepqml or scikit-learn, or a pipeline of them.
+    path : str or Path
+        The file. If it exists, it is replaced only if it is a saved model.
+    provenance : dict, optional
+        Anything that JSON can hold, to be stored beside the model.
     """
     skops, file = load_skops(), Path(path).expanduser()
     require_replaceable(file, header_of)
@@ -91,7 +124,7 @@ def save_model(model: Any, path: str | Path, provenance: dict[str, Any] | None =
     }
     with replacing(file) as scratch:
         try:
-            skops.dump(model, scratch, compression=ZIP_DEFLATED)
+            skops.dump(without_code(model), scratch, compression=ZIP_DEFLATED)
             foreign = set(skops.get_untrusted_types(file=scratch)) - set(TRUSTED)
         except (TypeError, RecursionError, skops.exceptions.UnsupportedTypeException) as error:
             foreign = {str(error)}
@@ -131,7 +164,8 @@ def load_model(path: str | Path) -> Any:
 
     Parameters
     ----------
-    path : the model's file.
+    path : str or Path
+        The model's file.
     """
     model_info(path)
     skops, file = load_skops(), Path(path).expanduser()

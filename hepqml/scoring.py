@@ -58,10 +58,8 @@ class Output(ExitStack):
             raise InputError(f"{file}: a kept column changes its type ({error})") from None
 
     def open(self, schema: pa.Schema) -> None:
-        self.schema, self.writer = (
-            schema,
-            self.enter_context(WRITERS[self.suffix](self.path, schema)),
-        )
+        self.schema = schema
+        self.writer = self.enter_context(WRITERS[self.suffix](self.path, schema))
 
 
 def widened(values: Any) -> pa.Array:

@@ -72,7 +72,8 @@ class RankedComponents(Selection):
 
     Parameters
     ----------
-    n_features : how many components to keep.
+    n_features : int
+        How many components to keep.
     """
 
     def __init__(self, n_features: int = 5) -> None:
@@ -103,8 +104,10 @@ class BackwardSelection(Selection):
 
     Parameters
     ----------
-    n_features : how many features to keep.
-    random_state : the seed of the folds.
+    n_features : int
+        How many features to keep.
+    random_state : int, optional
+        The seed of the folds.
     """
 
     def __init__(self, n_features: int = 5, random_state: int | None = 0) -> None:

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from qiskit.quantum_info import Statevector
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import HistGradientBoostingClassifier, IsolationForest, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -21,11 +22,13 @@ from sklearn.svm import SVC, OneClassSVM
 from hepqml import (
     QSVC,
     AnomalyDetector,
+    CircuitKernel,
     Events,
     InputError,
     OneClassQSVM,
     QuantumKernel,
     ScramblingDetector,
+    circuits,
     selection,
 )
 from hepqml.models.baselines import Mahalanobis, Neighbours
@@ -202,7 +205,8 @@ def test_corrupt_masked_and_placeholder_values_do_as_well_as_nan(detector):
 
     np.testing.assert_array_equal(scores(-1e6, [5]), scores(np.nan, [5]))
     some = slice(None, None, 12)
-    np.testing.assert_array_equal(scores(-9999, some, some), scores(np.nan, some, some))
+    for value in (-9999, 123456.7):
+        np.testing.assert_array_equal(scores(value, some, some), scores(np.nan, some, some))
     assert roc_auc_score(RARE, scores(-9999, some, some)) > 0.9
 
     model, masked = clone(detector).fit(BACKGROUND[:300]), np.ma.masked_greater(MIXED, 5)
@@ -299,3 +303,51 @@ def test_the_scrambling_detector_takes_any_classifier_with_weights_and_a_seed(cl
     assert roc_auc_score(RARE, first) > 0.85 > 0.7 > roc_auc_score(RARE, unweighted)
     with pytest.raises(InputError, match=r"QSVC\(kernel\)"):
         ScramblingDetector(QuantumKernel(), n_features=2).fit(X)
+
+
+@pytest.mark.parametrize("model", [QSVC(), OneClassQSVM(), QSVC(circuits.belis(2))])
+def test_raw_units_are_refused_unless_the_circuit_scales_them(model):
+    table = pd.DataFrame({"eta": X[:, 0], "pt": 200 + 100 * X[:, 1]})
+    labels = Y if isinstance(model, QSVC) else None
+    with pytest.raises(InputError, match=r"column pt spreads.*MinMaxScaler"):
+        model.fit(table, labels)
+    assert clone(model).set_params(check_angles=False).fit(table, labels).rank_ is None
+    scaling = QSVC(QuantumKernel(0.003, "none")).fit(table, Y)
+    assert roc_auc_score(Y, scaling.decision_function(table)) > 0.7
+
+
+def test_a_subclass_of_our_kernel_is_scored_with_its_own_values():
+    class Own(QuantumKernel):
+        def __call__(self, X, Y=None):
+            return rbf_kernel(X, Y, gamma=1)
+
+    model = QSVC().fit(X, Y).set_params(kernel=Own()).fit(X, Y)
+    expected = SVC(gamma=1).fit(X, Y).decision_function(TEST)
+    np.testing.assert_allclose(model.decision_function(TEST), expected, atol=1e-5)
+
+
+def test_a_bare_circuit_is_a_kernel_with_qiskits_states():
+    circuit = circuits.belis(3)
+    states = np.array([Statevector(circuit.assign_parameters(x)).data for x in X[:60]])
+    K = abs(states @ states.conj().T) ** 2
+    expected = SVC(kernel="precomputed").fit(K[:40, :40], Y[:40]).decision_function(K[40:, :40])
+    np.testing.assert_allclose(score(fit(QSVC(circuit), X[:40], Y[:40]), X[40:60]), expected)
+    with pytest.raises(InputError, match=r"goes in CircuitKernel"):
+        QSVC(circuits.belis).fit(X, Y)
+
+
+def test_a_model_neither_trains_a_circuits_weights_nor_forgets_them():
+    kernel = CircuitKernel(circuits.reuploading(3, 1), max_iter=5)
+    assert not hasattr(QSVC(kernel).fit(X, Y).kernel_, "weights_")
+    model = fit(make_pipeline(QSVC(kernel.fit(X, Y))), X, Y, random_state=0)
+    np.testing.assert_array_equal(model[0].kernel_.weights_, kernel.weights_)
+
+
+@pytest.mark.parametrize("kernel", [circuits.belis(4), CircuitKernel(circuits.belis, shots=10_000)])
+def test_the_detectors_take_a_circuit(kernel):
+    for detector in AnomalyDetector(kernel=kernel), ScramblingDetector(QSVC(kernel), n_features=4):
+        model = fit(detector, BACKGROUND[400:800], random_state=0)
+        used = getattr(model, "classifier_", model).kernel_
+        assert used.circuit(4).num_qubits == 2
+    model = fit(AnomalyDetector(kernel=kernel), BACKGROUND[400:800], random_state=0)
+    assert roc_auc_score(RARE, score(model, MIXED)) > 0.95

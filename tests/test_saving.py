@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, IsolationForest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 import hepqml
-from hepqml import InputError, load_model, save_model, saving, scoring
+from hepqml import InputError, circuits, load_model, save_model, saving, scoring
 from hepqml.cli import main
 from hepqml.models import anomaly_detector, baselines
 from hepqml.models.fitting import score
@@ -69,6 +69,19 @@ BASELINES = {
     "neighbours": lambda: baselines.Neighbours().fit(TABLE),
     "autoencoder": lambda: baselines.Autoencoder(random_state=0).fit(TABLE),
 }
+CIRCUITS = {
+    "bare": lambda: hepqml.QSVC(circuits.belis(4)).fit(TABLE, LABELS),
+    "trained": lambda: hepqml.QSVC(
+        hepqml.CircuitKernel(circuits.reuploading, max_iter=2).fit(TABLE, LABELS)
+    ).fit(TABLE, LABELS),
+    "detector": lambda: hepqml.AnomalyDetector(kernel=circuits.belis(4)).fit(TABLE),
+    "scrambling_kernel": lambda: scrambling(hepqml.QSVC(hepqml.CircuitKernel(circuits.belis))),
+    "scrambling_vqc": lambda: scrambling(
+        make_pipeline(MinMaxScaler(), hepqml.VQC(circuit=circuits.reuploading, max_epochs=3))
+    ),
+    "quantum_autoencoder": lambda: hepqml.QuantumAutoencoder(max_iter=3).fit(TABLE),
+}
+EVERY = KINDS | BASELINES | CIRCUITS
 
 
 def scores(kind, model):
@@ -80,9 +93,9 @@ def tolerance(kind):
     return 0.1 if kind.startswith("device") else 1e-5 if kind in ("cnn", "mlp") else 1e-8
 
 
-@pytest.mark.parametrize("kind", KINDS | BASELINES)
+@pytest.mark.parametrize("kind", EVERY)
 def test_every_estimator_comes_back_with_its_scores(kind, tmp_path):
-    model = (KINDS | BASELINES)[kind]()
+    model = EVERY[kind]()
     save_model(model, tmp_path / "model", {"run": 7})
     loaded = load_model(tmp_path / "model")
     assert type(loaded) is type(model)
@@ -131,6 +144,16 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path):
     with pytest.raises(InputError, match="only a fitted estimator"):
         save_model(hepqml.QSVC(), path)
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+def test_saving_changes_no_model_and_replaces_no_other_file(tmp_path):
+    model, path = CIRCUITS["scrambling_kernel"](), tmp_path / "events.csv"
+    save_model(model, tmp_path / "model")
+    assert model.classifier.kernel.get_params()["circuit"] is circuits.belis
+    path.write_text("pt\n1\n")
+    with pytest.raises(InputError, match="did not write it"):
+        save_model(model, path)
+    assert path.read_text() == "pt\n1\n"
 
 
 def test_other_damaged_and_newer_files_are_named(tmp_path):
@@ -208,3 +231,47 @@ def test_scoring_names_what_is_wrong_and_writes_nothing(tmp_path):
         with pytest.raises(InputError, match=message):
             scoring.score(model, path, target)
         assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_scoring_replaces_earlier_scores_but_no_file_of_the_users(suffix, tmp_path):
+    first, second, out = (tmp_path / f"{name}.{suffix}" for name in ("run1", "run2", "out"))
+    for path in first, second:
+        getattr(TABLE, f"to_{suffix}")(path, index=False)
+    command = ["score", str(STORED / "classical.skops"), str(second), "-o"]
+    assert [main([*command, str(out)]) for _ in range(2)] == [0, 0]
+    edited = getattr(pd, f"read_{suffix}")(out).assign(note="mine")
+    getattr(edited, f"to_{suffix}")(out, index=False)
+    for path in first, out:  # the first is `-o run*.csv`, with the output's name forgotten
+        before = path.read_bytes()
+        assert main([*command, str(path)]) == 2
+        assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_scoring_carries_identifiers_and_kept_columns_past_an_empty_file(suffix, tmp_path):
+    events = TABLE.assign(run=np.int32(7), event=2**60 + np.arange(60), tag="=1+1")
+    events.to_parquet(tmp_path / "1.parquet")
+    events[:0].to_csv(tmp_path / "2.csv", index=False)
+    (tmp_path / "3.csv").touch()
+    events.to_csv(tmp_path / "4.csv", index=False)
+    out, sources = tmp_path / f"out.{suffix}", sorted(map(str, tmp_path.iterdir()))
+    model = str(STORED / "classical.skops")
+    assert main(["score", model, *sources, "-o", str(out), "--keep", "tag", "b"]) == 0
+    found = getattr(pd, f"read_{suffix}")(out)
+    assert list(found) == ["file", "row", "score", "run", "event", "tag", "b"]
+    assert found.event.tolist() == 2 * events.event.tolist()
+    assert set(found.tag) == {"'" * (suffix == "csv") + "=1+1"}
+    np.testing.assert_allclose(found.b, np.tile(TABLE.b, 2))
+
+
+def test_a_model_without_names_is_never_given_columns_in_two_orders(tmp_path):
+    model, out = IsolationForest(random_state=0).fit(TABLE.to_numpy()), tmp_path / "out.csv"
+    sources = [tmp_path / "1.csv", tmp_path / "2.csv"]
+    TABLE.to_csv(sources[0], index=False)
+    TABLE[[*"dcba"]].to_csv(sources[1], index=False)
+    with pytest.raises(InputError, match=r"another order.*--columns a b c d"):
+        scoring.score(model, sources, out)
+    scoring.score(model, sources, out, columns=[*"abcd"])
+    expected = -model.decision_function(TABLE.to_numpy())
+    np.testing.assert_allclose(pd.read_csv(out).score, np.tile(expected, 2))

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 from hepqml import Events, InputError, scramble
 from hepqml.data.layouts.single_lepton import FEATURES
 from hepqml.models.scrambling_detector import against_scrambled
+from hepqml.papers.scrambling import FURTHER_LAWS, PAPER_LAWS, violations
 from hepqml.splitting import halves
-from hepqml.studies.scrambling import FURTHER_LAWS, PAPER_LAWS, violations
 
 
 @pytest.fixture(scope="module")

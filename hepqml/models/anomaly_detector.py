@@ -30,18 +30,24 @@ class AnomalyDetector(ImputingDetector):
 
     Parameters
     ----------
-    quantum : if False, the score is the mean negative log-density of up to 18 Gaussian mixtures.
-        If True, it is the variance of a Gaussian process with a `QuantumKernel`, on one qubit per
+    quantum : bool
+        If False, the score is the mean negative log-density of up to 18 Gaussian mixtures. If True,
+        it is the variance of a Gaussian process with a `QuantumKernel`, on one qubit per
         decorrelated feature.
-    random_state : the seed of the mixtures, or of the events that approximate the kernel.
-    entanglement : the entanglement of that `QuantumKernel`, "linear" or "none".
-    kernel : a kernel or a circuit for the Gaussian process, which is then used whatever `quantum`
-        is. It gets the decorrelated features as angles within ±1.5, and K(x, x) must be 1.
+    random_state : int, optional
+        The seed of the mixtures, or of the events that approximate the kernel.
+    entanglement : {"linear", "none"}
+        The entanglement of that `QuantumKernel`, "linear" or "none".
+    kernel : kernel, circuit or callable, optional
+        A kernel or a circuit for the Gaussian process, which is then used whatever `quantum` is. It
+        gets the decorrelated features as angles within ±1.5, and K(x, x) must be 1.
 
     Attributes
     ----------
-    kernel_, rank_ : the Gaussian process's kernel, and the rank to which it is approximated.
-    placeholders_ : the column and the value of each placeholder that was found in training.
+    kernel_, rank_
+        The Gaussian process's kernel, and the rank to which it is approximated.
+    placeholders_ : list of tuples
+        The column and the value of each placeholder that was found in training.
 
     Examples
     --------

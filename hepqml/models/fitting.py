@@ -39,13 +39,19 @@ def fit(
 
     Parameters
     ----------
-    model : a scikit-learn estimator or a pipeline, which may be nested. It is left unchanged.
-    X : the training events, as `Events`, `JetImages`, a DataFrame or an array.
-    y : the labels. By default a classifier takes those of X, and a detector takes none.
-    weights : the event weights, which may be negative. By default they are those of X.
-    validation : events for the steps that stop early, as labelled `Events`, (X, y) or
-        (X, y, weights). They pass through the earlier steps, and keep their own weights.
-    random_state : the seed for every part of the model that has none.
+    model : estimator
+        A scikit-learn estimator or a pipeline, which may be nested. It is left unchanged.
+    X : Events, JetImages, DataFrame or array
+        The training events.
+    y : array, optional
+        The labels. By default a classifier takes those of X, and a detector takes none.
+    weights : array, optional
+        The event weights, which may be negative. By default they are those of X.
+    validation : Events or tuple, optional
+        Events for the steps that stop early, as labelled `Events`, (X, y) or (X, y, weights). They
+        pass through the earlier steps, and keep their own weights.
+    random_state : int, optional
+        The seed for every part of the model that has none.
 
     Examples
     --------
@@ -100,9 +106,10 @@ def score(model: Any, X: Any) -> np.ndarray:
 
     Parameters
     ----------
-    model : a fitted estimator or pipeline.
-    X : the events, as `Events`, `JetImages`, a DataFrame or an array. The columns of a DataFrame
-        are matched by name.
+    model : estimator
+        A fitted estimator or pipeline.
+    X : Events, JetImages, DataFrame or array
+        The events. The columns of a DataFrame are matched by name.
     """
     *transformers, last = steps_of(model)
     data = in_training_order(steps_of(model)[0], features_of(X))

@@ -1,11 +1,13 @@
 """What a model accepts as its kernel."""
 
 from collections.abc import Callable
+from inspect import isfunction, signature
 from typing import Any
 
 import numpy as np
 
 from hepqml.errors import InputError
+from hepqml.quantum.gates import is_circuit
 
 Kernel = Callable[..., np.ndarray]
 
@@ -17,14 +19,18 @@ def is_precomputed(kernel: Any) -> bool:
 def as_kernel(given: Any) -> Any:
     """Return a function of (X, Y): the paper's kernel for None, or the kernel of a circuit."""
     # These load the compiler, which a model without a kernel does not need.
+    from hepqml.quantum.circuit_kernel import CircuitKernel
     from hepqml.quantum.kernel import QuantumKernel
 
     if given is None:
         return QuantumKernel()
-    if not callable(given) or isinstance(given, type):
+    if is_circuit(given):
+        return CircuitKernel(given)
+    makes_circuits = isfunction(given) and "n_features" in signature(given).parameters
+    if not callable(given) or isinstance(given, type) or makes_circuits:
         raise InputError(
             "kernel must be a kernel such as QuantumKernel(), a Qiskit circuit, or a function of "
-            f"(X, Y), not {given!r}"
+            f"(X, Y), not {given!r}. A function that makes circuits goes in CircuitKernel(...)"
         )
     return given
 

@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from hepqml.data.events import Events
+from hepqml.data.missing import equals, placeholders, without
 from hepqml.errors import InputError
 from hepqml.models.base import Detector
 
-GAP = 5  # how many times farther from the centre than all other values a corrupt value lies
+GAP = 10  # how many times farther from the centre than all other values a corrupt value lies
+LARGE = 999  # such a value is a placeholder if it recurs, however it is spelt
 MAX_CORRUPT = 0.01  # as a fraction of the events; more of them are a part of the background
 
 
@@ -34,11 +36,12 @@ class ImputingDetector(Detector):
         for number, column in enumerate(values.T):
             if np.isnan(column).all():
                 raise InputError(f"column {events.features.columns[number]} is NaN in every event")
-            found = placeholders(column)
-            self.placeholders_ += [(number, float(value)) for value in found]
-            column[np.isin(column, found)] = np.nan
-            if (far := far_apart(column)).mean() <= MAX_CORRUPT:
-                column[far] = np.nan
+            far, counts = np.unique(column[far_apart(column)], return_counts=True)
+            found = {*placeholders(column), *far[(counts > 1) & (abs(far) >= LARGE)].tolist()}
+            self.placeholders_ += [(number, value) for value in sorted(found)]
+            column[:] = without(column, found)
+            if (corrupt := far_apart(column)).mean() <= MAX_CORRUPT:
+                column[corrupt] = np.nan
         self.medians_ = np.nanquantile(values, 0.5, axis=0, method="lower")
         filled = pd.DataFrame(self._filled(values), columns=events.features.columns)
         return replace(events, features=filled)
@@ -46,7 +49,7 @@ class ImputingDetector(Detector):
     def _filled(self, values: np.ndarray) -> np.ndarray:
         missing = np.isnan(values)
         for column, value in self.placeholders_:
-            missing[:, column] |= values[:, column] == value
+            missing[:, column] |= equals(values[:, column], value)
         return np.where(missing, self.medians_, values)
 
     def __sklearn_tags__(self) -> Tags:
@@ -62,8 +65,3 @@ def far_apart(column: np.ndarray) -> np.ndarray:
     distances = np.sort(abs(distinct - distinct[middle]))[max(middle, 1) :]
     before_gaps = distances[:-1][distances[1:] > GAP * distances[:-1]]
     return np.asarray(abs(column - distinct[middle]) > before_gaps.min(initial=np.inf))
-
-
-def placeholders(column: np.ndarray) -> np.ndarray:
-    values, counts = np.unique(column[far_apart(column)], return_counts=True)
-    return values[(counts > 1) & (values != 0)]

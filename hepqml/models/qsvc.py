@@ -126,18 +126,25 @@ class QSVC(KernelMachine, BinaryClassifier):
 
     Parameters
     ----------
-    kernel : by default the paper's `QuantumKernel`. It may be a `CircuitKernel`, a Qiskit circuit
-        or any function of (X, Y) that returns the kernel matrix. With "precomputed", X is that
-        matrix, with a column for each training event. The kernel is used as it is, never trained.
-    C : the penalty on events inside the margin.
-    max_exact : with more events than this, the kernel is approximated from 1,000 of them.
-    check_angles : whether to refuse columns in raw units, on which a circuit learns nothing.
+    kernel : kernel, circuit or callable, optional
+        By default the paper's `QuantumKernel`. It may be a `CircuitKernel`, a Qiskit circuit or any
+        function of (X, Y) that returns the kernel matrix. With "precomputed", X is that matrix,
+        with a column for each training event. The kernel is used as it is, never trained.
+    C : float
+        The penalty on events inside the margin.
+    max_exact : int
+        With more events than this, the kernel is approximated from 1,000 of them.
+    check_angles : bool
+        Whether to refuse columns in raw units, on which a circuit learns nothing.
 
     Attributes
     ----------
-    rank_ : the rank of the approximation, or None if the fit is exact.
-    gram_ : the kernel matrix of the training events that have a weight, or of those 1,000.
-    support_, support_vectors_, dual_coef_, intercept_, classes_ : as in `sklearn.svm.SVC`.
+    rank_ : int or None
+        The rank of the approximation, or None if the fit is exact.
+    gram_ : array
+        The kernel matrix of the training events that have a weight, or of those 1,000.
+    support_, support_vectors_, dual_coef_, intercept_, classes_
+        As in `sklearn.svm.SVC`.
 
     Examples
     --------
@@ -181,8 +188,10 @@ class OneClassQSVM(KernelMachine, Detector):
 
     Parameters
     ----------
-    kernel, max_exact, check_angles : as in `QSVC`.
-    nu : the fraction of the training events that may lie outside the boundary.
+    kernel, max_exact, check_angles
+        As in `QSVC`.
+    nu : float
+        The fraction of the training events that may lie outside the boundary.
     """
 
     def __init__(

@@ -53,18 +53,25 @@ class ScramblingDetector(ImputingDetector):
 
     Parameters
     ----------
-    classifier : any scikit-learn classifier or pipeline with a continuous score, by default a
-        `QSVC`. For a circuit of your own, give `QSVC(kernel)`.
-    strength, rules : as in `hepqml.scramble`.
-    n_features : how many principal components the classifier gets.
-    random_state : the seed of the scrambling, and of every step that has no seed of its own.
-    preprocessing : a transformer from features to angles, such as `to_angles` makes, in place of
-        the paper's PCA and scaling. It is fitted with the labels, and `n_features` is then unused.
+    classifier : estimator, optional
+        Any scikit-learn classifier or pipeline with a continuous score, by default a `QSVC`. For a
+        circuit of your own, give `QSVC(kernel)`.
+    strength, rules
+        As in `hepqml.scramble`.
+    n_features : int
+        How many principal components the classifier gets.
+    random_state : int, optional
+        The seed of the scrambling, and of every step that has no seed of its own.
+    preprocessing : transformer, optional
+        A transformer from features to angles, such as `to_angles` makes, in place of the paper's
+        PCA and scaling. It is fitted with the labels, and `n_features` is then unused.
 
     Attributes
     ----------
-    preprocessing_ : the fitted pipeline from features to angles.
-    classifier_ : the fitted classifier.
+    preprocessing_ : transformer
+        The fitted pipeline from features to angles.
+    classifier_ : estimator
+        The fitted classifier.
     """
 
     _defaults: ClassVar[dict[str, type[BaseEstimator]]] = {"classifier": QSVC}

@@ -34,13 +34,17 @@ def scramble(
 
     Parameters
     ----------
-    features : the events, as a DataFrame, an array or `Events`.
-    strength : "low", "medium", "high", or a multiple of medium.
-    rules : "paper" is Appendix B as printed. "physical" also repairs the artefacts by which a
+    features : Events, DataFrame or array
+        The events.
+    strength : str or float
+        "low", "medium", "high", or a multiple of medium.
+    rules : str or dict
+        "paper" is Appendix B as printed. "physical" also repairs the artefacts by which a
         classifier can tell scrambled events without learning any physics. A mapping is "physical"
         with some columns overridden, each by "keep", "gaussian", "positive", "count",
         "proportional" or a function of (values, strength as a multiple of medium, generator).
-    random_state : anything that `numpy.random.default_rng` takes.
+    random_state : int, optional
+        Anything that `numpy.random.default_rng` takes.
 
     Examples
     --------
