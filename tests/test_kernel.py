@@ -169,7 +169,7 @@ def test_the_memory_for_scoring_follows_the_block(qubits):
         (QuantumKernel(reps=40), (10, 60), "40 repetitions"),
         (QuantumKernel(reps=12), (2, 60), "12 repetitions"),
         (ProjectedKernel(reps=12), (2, 60), r"2\^25 amplitudes"),
-        (QuantumKernel(reps=8), (3000, 150), "would take more than"),
+        (QuantumKernel(reps=7), (3000, 150), "would take more than"),
     ],
 )
 def test_what_is_too_large_or_too_slow_is_refused_with_the_reason(kernel, shape, cause):

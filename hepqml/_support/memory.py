@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from math import log10
 from pathlib import Path
 
 import psutil
@@ -34,7 +35,7 @@ def fits_in_memory(size: int) -> bool:
 def require_memory(size: int, what: str, advice: str) -> None:
     """Raise an InputError unless `size` bytes are free. `what` is the subject of its message."""
     if not fits_in_memory(size):
-        amount = f"{size / 1e9:,.1f} GB" if size < 1e15 else f"about 10^{len(str(size)) - 10} GB"
+        amount = f"{size / 1e9:,.1f} GB" if size < 1e15 else f"about 10^{log10(size) - 9:.0f} GB"
         raise InputError(
             f"{what} would need {amount} of memory, but only {free_memory() / 1e9:,.1f} GB are "
             f"free. {advice}"

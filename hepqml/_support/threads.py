@@ -48,7 +48,11 @@ def in_blocks(task: Callable[[slice], None], length: int, block: int, cost: int)
         finally:
             deque(unclaimed, 0)  # after an error or Ctrl-C, the others stop too
 
-    if cost < THREADS_PAY_FROM or (threads := min(thread_count(), len(firsts))) < 2:
+    if (
+        cost < THREADS_PAY_FROM
+        or len(firsts) < 2
+        or (threads := min(thread_count(), len(firsts))) < 2
+    ):
         work()
         return
     with blas().limit(limits=1):  # each thread calls BLAS, which must not start its own as well

@@ -1,6 +1,7 @@
 """The classifier's circuit, of Salgado and Felgueiras, section 2. All else starts from this."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -37,6 +38,7 @@ class Ansatz:
         """The score is the mean <Z> of these. Without CNOTs the first would see one feature."""
         return range(self.n_qubits if self.entanglement == "none" else 1)
 
+    @lru_cache(maxsize=64)  # noqa: B019, for an Ansatz is three small values
     def gate_list(self) -> GateList:
         """Its weights are the angles (phi, theta, omega) of each Rot, by layer and qubit."""
         n = self.n_qubits

@@ -16,7 +16,7 @@ from hepqml.errors import InputError
 from hepqml.quantum.gates import GateList, gate_list, is_circuit
 from hepqml.quantum.gram import require_time
 from hepqml.quantum.kernel import FidelityKernel, is_fidelity
-from hepqml.quantum.program import Program, compiled
+from hepqml.quantum.program import Program, compiled, require_finite
 from hepqml.quantum.training import BATCH, batch, train
 from hepqml.weights import training_weights
 
@@ -166,6 +166,7 @@ def alignment(
     K, pairs = overlaps.real**2 + overlaps.imag**2, np.outer(fractions, fractions)
     ideal, norm = np.outer(signs, signs), np.sqrt(np.sum(pairs * K * K))
     value = np.sum(pairs * ideal * K) / norm
+    require_finite(value)
     by_entry = pairs * (ideal - value * K / norm) / norm
     by_state = 4 * (by_entry * overlaps) @ states
     return value, program.gradient(X, weights, parts, np.stack([by_state.real, by_state.imag], 1))

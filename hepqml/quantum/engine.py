@@ -10,21 +10,11 @@ a table of phases, or the derivative by the state.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
-from hepqml._support.jit import njit
-from hepqml.quantum.lanes import (
-    LANES,
-    allocate,
-    load,
-    multiply,
-    multiply_add,
-    pack,
-    parity,
-    scale,
-    scale_add,
-    spread,
-    store,
-)
+from hepqml._support.jit import helper, inlined, njit
+from hepqml.quantum.lanes import LANES, allocate, conj, numbers, pack, spread, times
 from hepqml.quantum.tape import run, run_backwards, unpack
 
 # Each instruction is its kind, the number of positions that it touches, and four operands.
@@ -36,31 +26,27 @@ class Code(NamedTuple):
     fixed: np.ndarray  # the tape's rows that are the same for all events
     varying: np.ndarray
     constants: np.ndarray
+    wanted: np.ndarray  # the entries of `room` that `values` returns
     instructions: np.ndarray = np.empty((0, 6), int)
     size: int = 1  # of the state
 
 
-@njit(cache=True, nogil=True)
-def values(code: Code, X: Any, weights: Any, wanted: np.ndarray, out: np.ndarray) -> bool:
-    """Write the wanted entries of `room` for each event, and return whether all are finite."""
-    room, check = _start(code, weights)[0], spread(0.0, 0.0)
+@njit
+def values(code: Code, X: Any, weights: Any, out: np.ndarray) -> None:
+    """Write the real and imaginary parts of the wanted entries of `room`, for each event."""
+    room = _start(code, weights)[0]
+    parts = numbers(room)
     for first in range(0, len(X), LANES):
         _forwards(code, X[first : first + LANES], room)
-        for k in range(len(wanted)):
-            entry = np.uint64(wanted[k])
-            check = scale_add(load(room, entry), spread(0.0, 0.0), check)
+        for k in range(len(code.wanted)):
             for lane in range(min(LANES, len(X) - first)):
-                event = np.uint64(first + lane)
-                out[event, 0, k], out[event, 1, k] = room[entry, 0, lane], room[entry, 1, lane]
-    store(room, 0, check)
-    total = 0.0
-    for lane in range(LANES):
-        total += room[0, 0, lane]
-    return total == 0
+                event, at = np.uint64(first + lane), np.uint64(code.wanted[k])
+                out[event, 0, k], out[event, 1, k] = parts[at, 0, lane], parts[at, 1, lane]
 
 
-@njit(cache=True, nogil=True)
+@njit
 def gradient(code: Code, X: Any, weights: Any, states: Any, by_state: Any) -> np.ndarray:
+    """Return a loss's gradient, from its derivative by each part of the states."""
     room, base = _start(code, weights)
     slopes, result = allocate(base), np.zeros(weights.size)
     for first in range(0, len(X), LANES):
@@ -72,37 +58,32 @@ def gradient(code: Code, X: Any, weights: Any, states: Any, by_state: Any) -> np
     return result
 
 
-@njit(cache=True, nogil=True)
-def expectations(
-    code: Code, X: Any, weights: Any, outcomes: Any, loss: Any, out: Any
-) -> np.ndarray:
-    (room, base), size = _start(code, weights), code.size
-    slopes, result, sums = allocate(base), np.zeros(weights.size), allocate(np.int64(1))
+@njit
+def expectations(code: Code, X: Any, weights: Any, outcomes: Any, loss: Any, out: Any) -> Any:
+    """Write each event's mean outcome. Unless `loss` is empty, return its gradient."""
+    room, base = _start(code, weights)
+    slopes, result, total = allocate(base), np.zeros(weights.size), allocate(np.int64(1))
+    state, by_state, parts = room[base:], room[base + code.size :], numbers(total)[0]
     for first in range(0, len(X), LANES):
         _forwards(code, X[first : first + LANES], room)
-        total = spread(0.0, 0.0)
-        for k in range(size):
-            amplitude = load(room, base + k)
-            total = scale_add(scale(amplitude, outcomes[k], outcomes[k]), amplitude, total)
-        store(sums, 0, total)
-        for lane in range(LANES):
-            event, slope = first + lane, 0.0
-            if event < len(X):
-                out[event] = sums[0, 0, lane] + sums[0, 1, lane]
-            if event < len(loss):
-                slope = 2 * (loss[event, 0] + loss[event, 1] * out[event])
-            sums[0, 0, lane] = sums[0, 1, lane] = slope
+        total[0] = spread(0, 0)
+        for k in range(code.size):
+            total[0] += times(state[k] @ state[k], outcomes[k])
+        for lane in range(min(LANES, len(X) - first)):
+            out[first + lane] = parts[0, lane] + parts[1, lane]
         if len(loss):
-            for k in range(size):
-                measured = scale(load(room, base + k), outcomes[k], outcomes[k])
-                store(room, base + size + k, scale_add(measured, load(sums, 0), spread(-0.0, -0.0)))
+            for lane in range(LANES):
+                at = first + lane
+                slope = 2 * (loss[at, 0] + loss[at, 1] * out[at]) if at < len(X) else 0
+                parts[0, lane] = parts[1, lane] = slope
+            for k in range(code.size):
+                by_state[k] = times(state[k] @ total[0], outcomes[k])
             _backwards(code, room, slopes, result)
-    if len(loss):
-        run_backwards(code.fixed, room, slopes, result)
+    run_backwards(code.fixed, room, slopes, result)
     return result
 
 
-@njit(inline="always")
+@inlined
 def _start(code: Code, weights: np.ndarray) -> tuple[np.ndarray, int]:
     """Return `room` with the fixed registers filled, and where in it the state begins."""
     base = len(code.fixed) + len(code.varying)
@@ -111,64 +92,62 @@ def _start(code: Code, weights: np.ndarray) -> tuple[np.ndarray, int]:
     return room, base
 
 
-@njit(cache=True)
+@helper
 def _forwards(code: Code, X: np.ndarray, room: np.ndarray) -> None:
-    steps, size = code.instructions, code.size
     run(code.varying, code.constants, X, room)
-    state, table = room[-2 * size :], room[-size:]
-    for k in range(size):
-        store(state, k, spread(k == 0, 0.0))
-    for n in range(len(steps)):
-        kind, count, i, j, mask, flip = unpack(steps, n)
+    state, table = room[-2 * code.size :], room[-code.size :]
+    for k in range(code.size):
+        state[k] = spread(k == 0, 0)
+    for n in range(len(code.instructions)):
+        kind, count, i, j, mask, flip = unpack(code.instructions, n)
         if kind == GATE:
-            a, b = load(room, i), load(room, j)
+            a, b = room[i], room[j]
             for k in range(count // 2):
-                _rotate(state, _even(k, mask), flip, a, b)
+                zero, one = _pair(k, mask, flip)
+                state[zero], state[one] = _rotated(a, b, state[zero], state[one])
         elif kind == TERM:
-            store(table, mask, load(room, i))
+            table[mask] = room[i]
         elif kind == BUTTERFLY:
             for k in range(count - 1, -1, -1):
-                low, high = load(table, mask + (k & i)), load(table, mask + count + (k & j))
-                store(table, mask + k, multiply(low, high))
-                store(table, mask + count + k, multiply(low, scale(high, 1.0, -1.0)))
+                low, high = table[mask + (k & i)], table[mask + count + (k & j)]
+                table[mask + k], table[mask + count + k] = low * high, low * conj(high)
         else:
             for k in range(count):
-                store(state, k, multiply(load(state, k), load(table, k & i)))
+                state[k] *= table[k & i]
 
 
-@njit(cache=True)
+@helper
 def _backwards(code: Code, room: np.ndarray, slopes: np.ndarray, result: np.ndarray) -> None:
-    steps, size = code.instructions, code.size
-    state, by_state = room[-2 * size :], room[-size:]
-    for n in range(len(steps) - 1, -1, -1):
-        _, count, i, j, mask, flip = unpack(steps, n)
-        a, b = scale(load(room, i), 1.0, -1.0), scale(load(room, j), -1.0, -1.0)  # the inverse
-        by_a, by_b = load(slopes, i), load(slopes, j)
+    state, by_state = room[-2 * code.size :], room[-code.size :]
+    for n in range(len(code.instructions) - 1, -1, -1):
+        _, count, i, j, mask, flip = unpack(code.instructions, n)
+        a, b, by_a, by_b = conj(room[i]), times(room[j], -1), slopes[i], slopes[j]  # the inverse
         for k in range(count // 2):
-            zero = _even(k, mask)
-            u, v = _rotate(state, zero, flip, a, b)
-            p, q = load(by_state, zero), load(by_state, zero ^ flip)
-            by_a = multiply_add(p, scale(u, 1.0, -1.0), multiply_add(scale(q, 1.0, -1.0), v, by_a))
-            by_b = multiply_add(q, scale(u, 1.0, -1.0), multiply_add(scale(p, -1.0, 1.0), v, by_b))
-            _rotate(by_state, zero, flip, a, b)
-        store(slopes, i, by_a)
-        store(slopes, j, by_b)
+            zero, one = _pair(k, mask, flip)
+            u, v = _rotated(a, b, state[zero], state[one])
+            p, q = by_state[zero], by_state[one]
+            state[zero], state[one] = u, v
+            by_a += p * conj(u) + conj(q) * v
+            by_b += q * conj(u) + p @ spread(-1, 1) * v
+            by_state[zero], by_state[one] = _rotated(a, b, p, q)
+        slopes[i], slopes[j] = by_a, by_b
     run_backwards(code.varying, room, slopes, result)
 
 
-@njit(inline="always")
-def _even(k: int, mask: int) -> int:
-    """The k-th position whose parity with the mask is even."""
+@helper
+def _pair(k: int, mask: int, flip: int) -> tuple[Any, Any]:
+    """The k-th position whose parity with the mask is even, and its partner."""
     lowest = mask & -mask
     position = k + (k & -lowest)  # k with a 0 inserted at the mask's lowest bit
-    return position + lowest * parity(position & mask)  # type: ignore[no-any-return]
+    position += lowest * (_bit_count(position & mask) & 1)
+    return np.uint64(position), np.uint64(position ^ flip)
 
 
-@njit(inline="always")
-def _rotate(state: np.ndarray, zero: int, flip: int, a: Any, b: Any) -> tuple[Any, Any]:
-    u, v = load(state, zero), load(state, zero ^ flip)
-    upper = multiply_add(a, u, multiply(scale(b, -1.0, 1.0), v))
-    lower = multiply_add(b, u, multiply(scale(a, 1.0, -1.0), v))
-    store(state, zero, upper)
-    store(state, zero ^ flip, lower)
-    return upper, lower
+@intrinsic
+def _bit_count(_typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _context, builder, _, given: builder.ctpop(*given)
+
+
+@inlined
+def _rotated(a: Any, b: Any, u: Any, v: Any) -> tuple[Any, Any]:
+    return a * u + b @ spread(-1, 1) * v, b * u + conj(a) * v

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from scipy.linalg.blas import dsymv
 
 from hepqml._support.memory import require_memory
 from hepqml._support.threads import thread_count
@@ -82,7 +83,7 @@ class Polynomial(States):
         super().__init__(ansatz, X)
         self.n_qubits, self.terms = ansatz.n_qubits, Monomials(X, 2)
         self.basis = np.pi * (np.arange(2**self.n_qubits)[:, None] >> np.arange(self.n_qubits) & 1)
-        self.term_of_entry = _product_index(self.n_qubits, 1)
+        self.term_of_entry, self.signs = _product_index(self.n_qubits, 1), np.tile(self.outcomes, 2)
 
     def scores(self, weights: np.ndarray) -> np.ndarray:
         return self.terms.values(self._fold(weights)[0])
@@ -93,16 +94,17 @@ class Polynomial(States):
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             coefficients, columns, measured = self._fold(weights)
             value, slopes = in_coefficients(coefficients)
-            by_column = (2 * slopes[self.term_of_entry] @ measured).reshape(columns.shape)
-            return value, self.program.gradient(self.basis, weights, columns, by_column)
+            by_column = (slopes.take(self.term_of_entry) @ measured).reshape(columns.shape)
+            return value, 2 * self.program.gradient(self.basis, weights, columns, by_column)
 
         return loss
 
     def _fold(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The polynomial's coefficients, the columns of U, and those of Z U as real vectors."""
         columns = self.program.states(self.basis, weights)
-        measured = (columns * self.outcomes).reshape(len(columns), -1)
-        observable = measured @ columns.reshape(measured.shape).T
+        flat = columns.reshape(len(columns), -1)
+        measured = flat * self.signs
+        observable = measured @ flat.T
         return np.bincount(self.term_of_entry.ravel(), observable.ravel()), columns, measured
 
     def _loss_in_coefficients(self, targets: np.ndarray, shares: np.ndarray) -> Loss:
@@ -119,7 +121,7 @@ class Polynomial(States):
         linear, constant = self.terms.sums(shares * targets), shares @ targets**2
 
         def from_moments(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-            half = moments @ coefficients - linear
+            half = dsymv(1.0, moments.T, coefficients, -1.0, linear)  # it reads only one triangle
             return coefficients @ (half - linear) + constant, 2 * half
 
         return from_moments

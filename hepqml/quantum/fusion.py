@@ -22,6 +22,7 @@ ROTATIONS: dict[str, Callable[..., list[tuple[str, Any]]]] = {
     "u": lambda theta, phi, lam: [("z", lam), ("y", theta), ("z", phi)],
 }
 GATES = (*ROTATIONS, "cx", "cz", "rzz")
+Measured = Iterable[int] | None
 
 
 class Step(NamedTuple):
@@ -33,7 +34,7 @@ class Step(NamedTuple):
         return {axis for axis, _ in self.rotations} == {"z"}
 
 
-def fused(circuit: GateList, measured: Iterable[int] | None) -> tuple[Tape, list[Step]]:
+def fused(circuit: GateList, measured: Measured) -> tuple[Tape, list[Step]]:
     """Return the steps that affect the measured qubits, or with None the overlap of two events."""
     tape = Tape(circuit.n_features, len(circuit.weights))
     steps, history = dict[int, Step](), defaultdict[int, list[int]](list)

@@ -1,6 +1,7 @@
 """Kernel matrices by the fastest exact route: the choice of route, its limits, and the blocks."""
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hepqml.errors import InputError
 from hepqml.quantum.feature_map import FeatureMap
 from hepqml.quantum.gates import GateList
 from hepqml.quantum.mps import MatrixProductState
+from hepqml.quantum.program import MAX_QUBITS
 from hepqml.quantum.statevector import Statevector
 from hepqml.quantum.transfer_matrix import TransferMatrix
 
@@ -20,7 +22,6 @@ Route = Statevector | MatrixProductState | TransferMatrix
 Circuit = FeatureMap | GateList
 MAX_PAIR_COST = 10**7
 MAX_HOURS = 1
-MAX_QUBITS = 40  # past which no machine holds a whole state
 ADVICE = "Use fewer events or qubits, or a shallower circuit with gates between neighbours only."
 
 
@@ -45,9 +46,7 @@ def gram(circuit: Circuit, X: np.ndarray, Y: np.ndarray | None = None) -> np.nda
     return K
 
 
-def weighted_sums(
-    circuit: Circuit, X: np.ndarray, Y: np.ndarray, coefficients: np.ndarray
-) -> np.ndarray:
+def weighted_sums(circuit: Circuit, X: np.ndarray, Y: np.ndarray, coefficients: Any) -> np.ndarray:
     """K(X, Y) @ coefficients, without ever holding the whole matrix."""
     n_pairs = len(X) * len(Y)
     route = choose_route(circuit, len(X) + len(Y), len(Y), n_pairs, 0)
@@ -86,16 +85,13 @@ def routes(circuit: Circuit) -> list[Route]:
     if circuit.n_qubits <= MAX_QUBITS:
         return [Statevector(circuit.gate_list()), *chain]
     if not chain:
-        require_memory(
-            16 << circuit.n_qubits, f"a state of 2^{circuit.n_qubits} amplitudes", ADVICE
-        )
+        what = f"a state of 2^{circuit.n_qubits} amplitudes"
+        require_memory(16 << circuit.n_qubits, what, ADVICE)
     return chain
 
 
-def choose_route(
-    circuit: Circuit, n_events: int, n_held: int, n_pairs: int, result_bytes: int
-) -> Route:
-    """The fastest route that fits in memory with `n_held` events prepared at once."""
+def choose_route(circuit: Circuit, n_events: int, n_held: int, n_pairs: int, result: int) -> Route:
+    """The fastest route that fits beside `result` bytes, with `n_held` events prepared."""
 
     def cost(route: Route) -> int:
         return route.setup_cost + n_events * route.event_cost + n_pairs * route.pair_cost
@@ -103,7 +99,7 @@ def choose_route(
     def memory(route: Route) -> int:
         threads, each = min(thread_count(), -(-n_events // route.block)), 8 * prod(route.shape)
         scratch = route.scratch_bytes + 2 * each * min(route.block, n_events)
-        return result_bytes + each * n_held + threads * scratch
+        return result + each * n_held + threads * scratch
 
     ranked = sorted(routes(circuit), key=cost)
     route = next((route for route in ranked if fits_in_memory(memory(route))), None)
@@ -121,16 +117,12 @@ def choose_route(
 
 def prepare(route: Route, X: np.ndarray) -> np.ndarray:
     prepared = np.empty((len(X), *route.shape))
-    if len(X) <= route.block:
-        route.prepare(X, prepared)
-    else:
-        block = max(route.block, 8 * (30_000 // route.event_cost))
-        cost = len(X) * route.event_cost
-        in_blocks(lambda rows: route.prepare(X[rows], prepared[rows]), len(X), block, cost)
+    block, cost = max(route.block, 8 * (30_000 // route.event_cost)), len(X) * route.event_cost
+    in_blocks(lambda rows: route.prepare(X[rows], prepared[rows]), len(X), block, cost)
     return prepared
 
 
-@njit(cache=True, nogil=True)
+@njit
 def _mirror(K: np.ndarray, first: int, last: int) -> None:
     """Copy these rows' part of the upper triangle to the lower. States have norm 1 by design."""
     for column in range(first, len(K)):

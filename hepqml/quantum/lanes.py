@@ -1,9 +1,13 @@
-"""A Numba type for LANES complex numbers that are added and multiplied side by side.
+"""A Numba type for LANES complex numbers, which are added and multiplied side by side.
 
 Numba's own vectoriser gives up on the butterflies of a gate, which then run several times slower.
 LLVM maps this type to whatever vector registers the processor has.
+
+Numba does not notice when a cached function uses a changed file. After a change here or in tape.py,
+delete this folder's __pycache__.
 """
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,16 +15,15 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, register_jitable, register_model
+from numba.extending import intrinsic, models, overload, register_model
 
-from hepqml._support.jit import njit
+from hepqml._support.jit import helper
 
 # One vector register's worth. Numba's cache is keyed on the same description of the processor.
 FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 8 if "+avx512f" in FEATURES else 4
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-COMPLEX = ir.LiteralStructType([VECTOR, VECTOR])  # real parts, imaginary parts
-FUSE = ("contract",)
+FUSE = ("contract", "reassoc")  # so that a sum of products becomes a chain of fused instructions
 
 
 class Lanes(types.Type):
@@ -31,36 +34,41 @@ class Lanes(types.Type):
 @register_model(Lanes)
 class LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(manager, kind, COMPLEX)
+        super().__init__(manager, kind, ir.LiteralStructType([VECTOR, VECTOR]))  # real, imaginary
 
 
-@njit(cache=True)
-def allocate(count: int) -> np.ndarray:
-    """Zeroed room for `count` values, shape (count, 2, LANES), aligned to the cache's lines."""
-    raw = np.zeros((count + 1) * 2 * LANES)
-    skip = np.int64(raw.ctypes.data) % 64 // 8
-    return raw[8 - skip :][: count * 2 * LANES].reshape(count, 2, LANES)
+def _operator(formula: Any, *symbols: Any) -> None:
+    """Define operators between two values, from a formula for their four parts."""
+
+    @intrinsic
+    def operation(_typing: Any, a: Any, b: Any) -> Any:
+        def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            parts = [part for z in arguments for part in cgutils.unpack_tuple(builder, z, 2)]
+            return cgutils.pack_struct(builder, formula(builder, *parts))
+
+        return Lanes()(a, b), emit
+
+    for symbol in symbols:
+        overload(symbol)(lambda a, b: (lambda a, b: operation(a, b)) if a == b == Lanes() else None)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(builder.bitcast(data, COMPLEX.as_pointer()), [arguments[1]])
+def _sum(builder: Any, ar: Any, ai: Any, br: Any, bi: Any) -> list[Any]:
+    return [builder.fadd(ar, br, flags=FUSE), builder.fadd(ai, bi, flags=FUSE)]
 
 
-@intrinsic
-def load(_typing: Any, room: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
-
-    return Lanes()(room, types.intp), emit
+def _by_parts(builder: Any, ar: Any, ai: Any, br: Any, bi: Any) -> list[Any]:
+    return [builder.fmul(ar, br, flags=FUSE), builder.fmul(ai, bi, flags=FUSE)]
 
 
-@intrinsic
-def store(_typing: Any, room: Any, index: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+def _product(builder: Any, ar: Any, ai: Any, br: Any, bi: Any) -> list[Any]:
+    crossed = _by_parts(builder, builder.fneg(ai), ai, bi, br)
+    return _sum(builder, *_by_parts(builder, ar, ar, br, bi), *crossed)
 
-    return types.void(room, types.intp, value), emit
+
+# a * b is the complex product. a @ b multiplies the real parts, and likewise the imaginary parts.
+_operator(_sum, operator.add, operator.iadd)
+_operator(_product, operator.mul, operator.imul)
+_operator(_by_parts, operator.matmul)
 
 
 @intrinsic
@@ -76,67 +84,60 @@ def spread(_typing: Any, real: Any, imaginary: Any) -> Any:
 
 
 @intrinsic
-def multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """a b + c, in four fused instructions."""
+def rounded(_typing: Any, value: Any) -> Any:
+    """The nearest whole number to the real part, in both parts."""
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        (ar, ai), (br, bi), (cr, ci) = (cgutils.unpack_tuple(builder, z, 2) for z in arguments)
-        real = _fused(builder, ar, br, _fused(builder, builder.fneg(ai), bi, cr))
-        imaginary = _fused(builder, ar, bi, _fused(builder, ai, br, ci))
-        return cgutils.pack_struct(builder, [real, imaginary])
+        kind, name = ir.FunctionType(VECTOR, [VECTOR]), f"llvm.rint.v{LANES}f64"
+        rint = cgutils.get_or_insert_function(builder.module, kind, name)
+        whole = builder.call(rint, [builder.extract_value(arguments[0], 0)])
+        return cgutils.pack_struct(builder, [whole, whole])
 
-    return Lanes()(a, b, c), emit
+    return Lanes()(value), emit
+
+
+@helper
+def conj(z: Any) -> Any:
+    return z @ spread(1, -1)
+
+
+@helper
+def times(z: Any, factor: float) -> Any:
+    return z @ spread(factor, factor)
 
 
 @intrinsic
-def scale_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """a b + c for the real parts, and the same for the imaginary parts."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        parts = zip(*(cgutils.unpack_tuple(builder, z, 2) for z in arguments), strict=True)
-        return cgutils.pack_struct(builder, [_fused(builder, *part) for part in parts])
-
-    return Lanes()(a, b, c), emit
+def _dtype(_typing: Any) -> Any:
+    return types.DType(Lanes())(), lambda context, *_: context.get_dummy_value()
 
 
-def _fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return builder.fadd(builder.fmul(a, b, flags=FUSE), c, flags=FUSE)
+@helper
+def allocate(count: int) -> np.ndarray:
+    """An array of values that are zero, aligned to the cache's lines."""
+    raw = np.zeros(count * 2 * LANES + 8)
+    skip = -np.int64(raw.ctypes.data) % 64 // 8
+    return raw[skip : skip + count * 2 * LANES].view(_dtype())
 
 
-@intrinsic
-def parity(_typing: Any, bits: Any) -> Any:
-    """1 if an odd number of this integer's bits are set, and otherwise 0."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.and_(builder.ctpop(arguments[0]), ir.IntType(64)(1))
-
-    return types.int64(types.int64), emit
+@helper
+def numbers(room: np.ndarray) -> np.ndarray:
+    """The same memory as plain numbers, of shape (values, parts, lanes)."""
+    return room.view(np.float64).reshape(-1, 2, LANES)
 
 
-@register_jitable
-def multiply(a: Any, b: Any) -> Any:
-    return multiply_add(a, b, spread(-0.0, -0.0))  # adding -0.0 is exact, so LLVM drops it
-
-
-@register_jitable
-def scale(a: Any, real: float, imaginary: float) -> Any:
-    """Multiply each part by its own factor. With 1 and -1, that is the complex conjugate."""
-    return scale_add(a, spread(real, imaginary), spread(-0.0, -0.0))
-
-
-@njit(cache=True)
+@helper
 def pack(events: np.ndarray, first: int, room: np.ndarray) -> None:
-    """Give each lane one event, from `first` on. `events` has the shape (events, parts, values)."""
+    """Give each lane one event, from `first` on, or 0. The shape is (events, parts, values)."""
+    target = numbers(room)
     for lane in range(LANES):
+        event, factor = np.uint64(min(first + lane, len(events) - 1)), first + lane < len(events)
         for part in range(2):
             for k in range(events.shape[2]):
-                room[k, part, lane] = (
-                    events[first + lane, part, k] if first + lane < len(events) else 0
-                )
+                target[k, part, lane] = factor * events[event, part, k]
 
 
-@njit(cache=True)
+@helper
 def write_squares(room: np.ndarray, row: np.ndarray) -> None:
-    """Write the squared modulus of the first value's lanes, as far as the row reaches."""
+    """Write the squared modulus of the first of these `numbers`, as far as the row reaches."""
     for lane in range(min(LANES, len(row))):
         row[lane] = room[0, 0, lane] ** 2 + room[0, 1, lane] ** 2

@@ -5,8 +5,9 @@ parity with an amplitude's position is the qubit's value there, and a flip, whic
 position with the other value. Qubits join the state as late as they can, and each doubles it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -15,29 +16,24 @@ from hepqml._support.threads import in_blocks
 from hepqml.errors import InputError
 from hepqml.quantum import engine
 from hepqml.quantum.engine import APPLY, BUTTERFLY, GATE, TERM, Code
-from hepqml.quantum.fusion import fused
+from hepqml.quantum.fusion import Measured, fused
 from hepqml.quantum.gates import GateList
 from hepqml.quantum.lanes import LANES
 from hepqml.quantum.tape import ONE, ZERO
 
-NOT_FINITE = (
-    "an angle of the circuit is not a finite number for some events. Look for a division by zero, "
-    "a value outside the range of a function, or amplitudes that are all zero"
-)
+MAX_QUBITS = 40  # past which no machine holds a whole state
 
 
 class Program:
     """`measured` is as in `fused`. Only a `differentiable` program has a gradient."""
 
-    def __init__(
-        self, circuit: GateList, measured: Iterable[int] | None, differentiable: bool
-    ) -> None:
+    def __init__(self, circuit: GateList, measured: Measured, differentiable: bool) -> None:
         self.tape, self.steps = fused(circuit, measured)
         by_coupling = sorted(self.steps, key=lambda step: len(step.qubits) == 1)
         order = dict.fromkeys(qubit for step in by_coupling for qubit in step.qubits)
         self.masks = {qubit: 1 << place for place, qubit in enumerate(order)}
         self.flips, self.n_qubits, self.size = dict(self.masks), len(order), 1 << len(order)
-        self.instructions = list(self._instructions(differentiable))
+        self.instructions = [] if len(order) > MAX_QUBITS else [*self._instructions(differentiable)]
         # In nanoseconds for an event, and bytes for a thread.
         self.cost = len(self.tape.rows) + sum(row[1] for row in self.instructions) // 2 + self.size
         self.scratch_bytes = 32 * LANES * (len(self.tape.rows) + self.size)
@@ -68,32 +64,27 @@ class Program:
 
     @cached_property
     def code(self) -> Code:
-        return Code(*self.tape.arrays(), np.array(self.instructions, int).reshape(-1, 6), self.size)
+        state, instructions = len(self.tape.rows) + np.arange(self.size), self.instructions
+        return Code(
+            *self.tape.arrays(), state, np.array(instructions, int).reshape(-1, 6), self.size
+        )
 
     def bits(self, qubit: int) -> np.ndarray:
         """The value of this qubit at each position of a state."""
         return np.bitwise_count(np.arange(self.size) & self.masks.get(qubit, 0)) % 2.0
 
-    def states(self, X: np.ndarray, weights: Any, out: np.ndarray | None = None) -> np.ndarray:
+    def states(self, X: np.ndarray, weights: Any) -> np.ndarray:
         """Return the real and imaginary parts of the states, of shape (events, 2, size)."""
-        out, base = np.empty((len(X), 2, self.size)) if out is None else out, len(self.tape.rows)
-        return evaluate(self.code, X, weights, np.arange(base, base + self.size), out)
+        return evaluate(self.code, X, weights, np.empty((len(X), 2, self.size)))
 
-    def gradient(
-        self, X: np.ndarray, weights: np.ndarray, states: np.ndarray, slopes: np.ndarray
-    ) -> np.ndarray:
+    def gradient(self, X: Any, weights: np.ndarray, states: Any, slopes: Any) -> np.ndarray:
         """Return a loss's gradient, from its derivative by each part of the states."""
-        return engine.gradient(self.code, X, weights.reshape(1, -1), states, slopes).reshape(
-            weights.shape
-        )
+        flat = engine.gradient(self.code, X, weights.reshape(1, -1), states, slopes)
+        return flat.reshape(weights.shape)  # type: ignore[no-any-return]
 
     def expectations(
-        self,
-        X: np.ndarray,
-        weights: np.ndarray,
-        outcomes: np.ndarray,
-        loss: np.ndarray | None = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, X: Any, weights: Any, outcomes: Any, loss: Any = None
+    ) -> tuple[Any, Any]:
         """Return each event's mean outcome m, and the gradient of sum(a m + b m^2 / 2).
 
         `outcomes` has one number for each position, and `loss` has a row (a, b) for each event.
@@ -110,14 +101,11 @@ class Program:
         in_blocks(fill, len(X), block, len(X) * self.cost * (1 if loss is None else 4))
         # A fixed order of summing keeps the result the same with any number of threads.
         slope = parts.sum(axis=0).reshape(weights.shape)
-        if not np.isfinite(means.sum() + slope.sum()):
-            raise InputError(NOT_FINITE)
+        require_finite(means.sum() + slope.sum())
         return means, slope
 
 
-def compiled(
-    circuit: GateList, measured: Iterable[int] | None = None, differentiable: bool = False
-) -> Program:
+def compiled(circuit: GateList, measured: Measured = None, differentiable: bool = False) -> Program:
     """Return the circuit's program, which is kept for later calls with any weights."""
     return _compiled(circuit.without_weights(), measured, differentiable)
 
@@ -125,13 +113,18 @@ def compiled(
 _compiled = lru_cache(maxsize=64)(Program)
 
 
-def evaluate(code: Code, X: np.ndarray, weights: Any, wanted: np.ndarray, out: np.ndarray) -> Any:
+def evaluate(code: Code, X: np.ndarray, weights: Any, out: np.ndarray) -> np.ndarray:
     """Run the engine, and return the wanted registers or amplitudes of each event in `out`."""
-    if not engine.values(
-        code, np.ascontiguousarray(X), np.array(weights, float).reshape(1, -1), wanted, out
-    ):
-        raise InputError(NOT_FINITE)
+    engine.values(code, np.ascontiguousarray(X), np.asarray(weights, float).reshape(1, -1), out)
     return out
+
+
+def require_finite(total: float) -> None:
+    if not isfinite(total):
+        raise InputError(
+            "an angle of the circuit is not a finite number for some events. Look for a division "
+            "by zero, a value outside the range of a function, or amplitudes that are all zero"
+        )
 
 
 def bandwidths(circuit: GateList, X: np.ndarray) -> np.ndarray:
@@ -141,7 +134,7 @@ def bandwidths(circuit: GateList, X: np.ndarray) -> np.ndarray:
     low, high = np.quantile(X, [0.05, 0.95], axis=0)
     probes = np.where(np.eye(len(low) + 1, len(low), dtype=bool), low, high)
     values = np.empty((len(probes), 2, len(angles)))  # NaN is allowed, for these are no real events
-    engine.values(Code(*tape.arrays()), probes, np.array([circuit.weights], float), angles, values)
+    evaluate(Code(*tape.arrays(), angles), probes, circuit.weights, values)
     turned = abs(values[:-1, 0] - values[-1, 0]).max(axis=1)
     return np.divide(turned, high - low, out=np.ones(len(low)), where=turned < high - low)
 

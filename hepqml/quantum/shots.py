@@ -47,7 +47,7 @@ def _mixed(key: np.ndarray) -> np.ndarray:
     return np.asarray(key ^ key >> 31)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit
 def _binomials(probabilities: np.ndarray, trials: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     """Subtract each count's probability, from the mean outwards, until the uniform is spent."""
     counts = np.empty(len(trials), np.int64)

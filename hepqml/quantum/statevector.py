@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from hepqml._support.jit import njit
+from hepqml._support.jit import inlined, njit
 from hepqml.quantum.gates import GateList
-from hepqml.quantum.lanes import LANES, allocate, load, scale_add, spread, store
-from hepqml.quantum.program import compiled
+from hepqml.quantum.lanes import LANES, allocate, spread, times
+from hepqml.quantum.program import compiled, evaluate, require_finite
 
 # The columns and amplitudes of one pass, which stay in the cache, and the rows of one value.
 COLUMNS, DEPTH, PANEL = 384, 256, 2 * LANES
@@ -27,15 +26,14 @@ class Statevector:
         self.method = f"2^{self.program.n_qubits} amplitudes for each event"
 
     def prepare(self, X: np.ndarray, out: np.ndarray) -> None:
-        self.program.states(X, self.weights, out)
+        evaluate(self.program.code, X, self.weights, out)
+        require_finite(out[:, 0, 0].sum())  # a gate spreads NaN to every amplitude
         np.add(out[:, 0], out[:, 1], out=out[:, 2])
 
     def fidelities(self, rows: Any, columns: Any, out: np.ndarray, diagonal: int) -> None:
         _fidelities(rows, columns, out, diagonal)
 
-    def folded(
-        self, columns: np.ndarray, coefficients: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def folded(self, columns: Any, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return no more states than there are amplitudes, which give the same weighted sums.
 
         The sum is <phi(x)|M|phi(x)> with M = sum c |phi(y)><phi(y)|. These are M's eigenvectors.
@@ -46,7 +44,7 @@ class Statevector:
         return np.ascontiguousarray(np.stack([real, imaginary, real + imaginary], axis=1)), values
 
 
-@njit(cache=True, nogil=True)
+@njit
 def _fidelities(rows: np.ndarray, columns: np.ndarray, out: np.ndarray, diagonal: int) -> None:
     """By Gauss's trick, a complex matrix product takes three real ones, and not four.
 
@@ -55,7 +53,7 @@ def _fidelities(rows: np.ndarray, columns: np.ndarray, out: np.ndarray, diagonal
     size, panels = rows.shape[2], -(-len(rows) // PANEL)
     depth, stride, plane = min(DEPTH, size), 3 * size, min(COLUMNS, len(columns) + 5) * panels
     packed, sums = allocate(panels * depth), allocate(3 * plane)
-    bras, kets, flat = rows.reshape(-1), columns.reshape(-1), packed.reshape(-1)
+    bras, kets, flat = rows.reshape(-1), columns.reshape(-1), packed.view(np.float64)
     for first in range(max(0, diagonal), len(columns), COLUMNS):
         count = min(COLUMNS, len(columns) - first)
         for start in range(0, stride, depth):
@@ -72,39 +70,31 @@ def _fidelities(rows: np.ndarray, columns: np.ndarray, out: np.ndarray, diagonal
                     totals = _six_columns(packed, panel * depth, depth, six, stride)
                     for k, total in enumerate(totals):
                         at = part * plane + (column + k) * panels + panel
-                        store(sums, at, _add(load(sums, at), 1.0, total) if start % size else total)
+                        sums[at] = sums[at] + total if start % size else total
         for k in range(count * panels):
-            real = _add(load(sums, k), 1.0, load(sums, k + plane))
-            other = _add(load(sums, k), -2.0, _add(load(sums, k + 2 * plane), 1.0, real))
-            store(sums, k, scale_add(real, real, scale_add(other, other, spread(0.0, 0.0))))
-        squares = sums.reshape(-1, panels * PANEL)
+            real = sums[k] + sums[k + plane]
+            imaginary_part = sums[k + 2 * plane] + real + times(sums[k], -2)
+            sums[k] = real @ real + imaginary_part @ imaginary_part
+        squares = sums.view(np.float64).reshape(-1, panels * PANEL)
         for row in range(len(rows)):
             target = out[row, first:]
             for column in range(count):
                 target[column] = squares[column, row]
 
 
-@njit(inline="always")
+@inlined
 def _six_columns(packed: np.ndarray, at: int, depth: int, columns: np.ndarray, stride: int) -> Any:
     """Multiply a panel of rows by six columns. Their sums fill twelve vector registers."""
     last = (len(columns) - 1) // stride * stride  # the last column stands in for any past the end
     i1, i2, i3 = min(stride, last), min(2 * stride, last), min(3 * stride, last)
     i4, i5 = min(4 * stride, last), min(5 * stride, last)
-    a = b = c = d = e = f = spread(0.0, 0.0)
+    a = b = c = d = e = f = spread(0, 0)
     for k in range(depth):
-        panel = load(packed, at + k)
-        a, b = _add(panel, columns[k], a), _add(panel, columns[np.uint64(i1 + k)], b)
-        c, d = (
-            _add(panel, columns[np.uint64(i2 + k)], c),
-            _add(panel, columns[np.uint64(i3 + k)], d),
-        )
-        e, f = (
-            _add(panel, columns[np.uint64(i4 + k)], e),
-            _add(panel, columns[np.uint64(i5 + k)], f),
-        )
+        rows = packed[np.uint64(at + k)]
+        a += times(rows, columns[k])
+        b += times(rows, columns[np.uint64(i1 + k)])
+        c += times(rows, columns[np.uint64(i2 + k)])
+        d += times(rows, columns[np.uint64(i3 + k)])
+        e += times(rows, columns[np.uint64(i4 + k)])
+        f += times(rows, columns[np.uint64(i5 + k)])
     return a, b, c, d, e, f
-
-
-@register_jitable
-def _add(values: Any, factor: float, total: Any) -> Any:
-    return scale_add(values, spread(factor, factor), total)

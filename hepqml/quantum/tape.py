@@ -8,20 +8,10 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from hepqml._support.jit import njit
+from hepqml._support.jit import helper, inlined
 from hepqml.quantum.gates import Angle
-from hepqml.quantum.lanes import (
-    LANES,
-    load,
-    multiply,
-    multiply_add,
-    scale,
-    scale_add,
-    spread,
-    store,
-)
+from hepqml.quantum.lanes import LANES, conj, numbers, rounded, spread, times
 
 FUNCTIONS = ["sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "absolute", "sign"]
 FUNCTIONS += ["divide", "power"]
@@ -29,12 +19,8 @@ FUNCTIONS += ["divide", "power"]
 CONSTANT, FEATURE, WEIGHT, MULTIPLY_ADD, HALF_COS, HALF_SIN = range(-6, 0)
 ON_EVENT, ON_WEIGHTS = 1, 2  # what a register depends on
 ZERO, ONE = 0, 1  # the registers of those constants
-# The Taylor coefficients of cos(r) and sin(r) / r, highest first: exact to 1e-18 up to pi / 2.
-TAYLOR = np.array(
-    [[(-1) ** k / math.factorial(2 * k + s) for s in (0, 1)] for k in range(11, -1, -1)]
-)
-ROUNDER = 1.5 * 2**52  # a sum this large keeps no fraction
-PI_REMAINDER = 1.2246467991473532e-16  # pi minus its nearest double
+# The Taylor coefficients of cos(r) and sin(r) / r, which are exact to 1e-18 up to pi / 2.
+TAYLOR = np.array([(-1) ** (k // 2) / math.factorial(k) for k in range(24)]).reshape(-1, 2)
 
 Vector = tuple[int, int]  # the registers of one qubit's two amplitudes
 
@@ -102,8 +88,8 @@ class Tape:
         return vector
 
     def transformed(self, vector: Vector, columns: tuple[Vector, Vector]) -> Vector:
-        (u, v), ((a, c), (b, d)), times = vector, columns, self.multiply_add
-        return times(a, u, times(b, v)), times(c, u, times(d, v))
+        (u, v), ((a, c), (b, d)), add = vector, columns, self.multiply_add
+        return add(a, u, add(b, v)), add(c, u, add(d, v))
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the rows that are the same for all events, the other rows, and the constants."""
@@ -112,85 +98,75 @@ class Tape:
         return rows[~varies], rows[varies], np.array(list(self.constants), complex)
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def run(rows: np.ndarray, constants: np.ndarray, values: np.ndarray, room: np.ndarray) -> None:
     """Fill these rows' registers. `values` holds up to LANES events, or the weights as one row."""
+    parts = numbers(room)
     for n in range(len(rows)):
         code, a, b, c, _, out = unpack(rows, n)
         if code == MULTIPLY_ADD:
-            store(room, out, multiply_add(load(room, a), load(room, b), load(room, c)))
+            room[out] = room[a] * room[b] + room[c]
         elif code == HALF_COS:
-            phase = _half_phase(load(room, a))
-            store(room, out, scale(phase, 1.0, 0.0))
-            store(room, out + 1, scale(multiply(phase, spread(0.0, -1.0)), 1.0, 0.0))
+            phase = _half_phase(room[a])
+            room[out], room[out + 1] = phase @ spread(1, 0), phase * spread(0, -1) @ spread(1, 0)
         elif code == CONSTANT:
-            store(room, out, spread(constants[a].real, constants[a].imag))
-        elif code == WEIGHT:
-            store(room, out, spread(values[0, a], 0.0))
-        elif code == FEATURE:
+            room[out] = spread(constants[a].real, constants[a].imag)
+        elif code in (FEATURE, WEIGHT):
             for lane in range(LANES):
-                room[out, 0, lane] = values[min(lane, len(values) - 1), a]
+                parts[out, 0, lane] = values[min(lane, len(values) - 1), a]
         elif code != HALF_SIN:
             for lane in range(LANES):
-                room[out, 0, lane] = _function(code, room[a, 0, lane], room[b, 0, lane])[0]
+                parts[out, 0, lane] = _function(code, parts[a, 0, lane], parts[b, 0, lane])[0]
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def run_backwards(rows: np.ndarray, room: np.ndarray, slopes: np.ndarray, gradient: Any) -> None:
     """Pass the derivative by each of these rows' registers to its operands, and then clear it.
 
     A derivative is held as d/dRe + i d/dIm. For a real register, only its real part counts.
     """
+    parts, slope_parts = numbers(room), numbers(slopes)
     for n in range(len(rows) - 1, -1, -1):
         code, a, b, c, dependence, out = unpack(rows, n)
         if not dependence & ON_WEIGHTS:
             continue
-        slope = load(slopes, out)
         if code == MULTIPLY_ADD:
-            _accumulate(slopes, a, slope, scale(load(room, b), 1.0, -1.0))
-            _accumulate(slopes, b, slope, scale(load(room, a), 1.0, -1.0))
-            store(slopes, c, scale_add(slope, spread(1.0, 1.0), load(slopes, c)))
+            slopes[a] += slopes[out] * conj(room[b])
+            slopes[b] += slopes[out] * conj(room[a])
+            slopes[c] += slopes[out]
         elif code == HALF_COS:
-            _accumulate(slopes, a, slope, scale(load(room, out + 1), -0.5, 0.0))
+            slopes[a] += times(slopes[out] @ room[out + 1], -0.5)
         elif code == HALF_SIN:
-            _accumulate(slopes, a, slope, scale(load(room, out - 1), 0.5, 0.0))
+            slopes[a] += times(slopes[out] @ room[out - 1], 0.5)
+        elif code == WEIGHT:
+            for lane in range(LANES):
+                gradient[a] += slope_parts[out, 0, lane]
         else:
             for lane in range(LANES):
-                if code == WEIGHT:
-                    gradient[a] += slopes[out, 0, lane]
-                else:
-                    _, by_a, by_b = _function(code, room[a, 0, lane], room[b, 0, lane])
-                    slopes[a, 0, lane] += slopes[out, 0, lane] * by_a
-                    slopes[b, 0, lane] += slopes[out, 0, lane] * by_b
-        store(slopes, out, spread(0.0, 0.0))
+                _, by_a, by_b = _function(code, parts[a, 0, lane], parts[b, 0, lane])
+                slope_parts[a, 0, lane] += slope_parts[out, 0, lane] * by_a
+                slope_parts[b, 0, lane] += slope_parts[out, 0, lane] * by_b
+        slopes[out] = spread(0, 0)
 
 
-@register_jitable
-def unpack(rows: np.ndarray, n: int) -> tuple[int, ...]:
+@helper
+def unpack(rows: np.ndarray, n: int) -> tuple[Any, ...]:
     return rows[n, 0], rows[n, 1], rows[n, 2], rows[n, 3], rows[n, 4], rows[n, 5]
 
 
-@njit(inline="always")
-def _accumulate(room: np.ndarray, index: int, a: Any, b: Any) -> None:
-    store(room, index, multiply_add(a, b, load(room, index)))
-
-
-@njit(inline="always")
+@inlined
 def _half_phase(angle: Any) -> Any:
     """exp(i angle / 2), as the square of a Taylor series. The C library would take lane by lane."""
-    quarter = multiply(angle, spread(0.25, 0.25))  # in both parts, for the cosine and the sine
-    turns = scale_add(quarter, spread(1 / np.pi, 1 / np.pi), spread(ROUNDER, ROUNDER))
-    turns = scale_add(turns, spread(1.0, 1.0), spread(-ROUNDER, -ROUNDER))
-    r = scale_add(turns, spread(-np.pi, -np.pi), quarter)
-    r = scale_add(turns, spread(-PI_REMAINDER, -PI_REMAINDER), r)
-    square, series = scale_add(r, r, spread(-0.0, -0.0)), spread(TAYLOR[0, 0], TAYLOR[0, 1])
-    for k in range(1, len(TAYLOR)):
-        series = scale_add(series, square, spread(TAYLOR[k, 0], TAYLOR[k, 1]))
-    root = scale_add(series, scale_add(r, spread(0.0, 1.0), spread(1.0, 0.0)), spread(-0.0, -0.0))
-    return multiply(root, root)
+    quarter = angle * spread(0.25, 0.25)  # in both parts, for the cosine and the sine
+    r = quarter + times(rounded(times(quarter, 1 / np.pi)), -np.pi)
+    series = spread(0, 0)
+    for k in range(len(TAYLOR) - 1, -1, -1):
+        series = series @ (r @ r) + spread(TAYLOR[k, 0], TAYLOR[k, 1])
+    root = series @ (r @ spread(0, 1) + spread(1, 0))
+    return root * root
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _function(code: int, a: float, b: float) -> tuple[float, float, float]:
     """The value of FUNCTIONS[code], and its derivatives by a and b."""
     if code < 3:
@@ -203,8 +179,8 @@ def _function(code: int, a: float, b: float) -> tuple[float, float, float]:
         return math.atan(a), 1 / (1 + a * a), 0.0
     if code < 8:
         return (math.exp(a), math.exp(a), 0.0) if code == 6 else (math.log(a), 1 / a, 0.0)
-    if code < 11:
-        return ((abs(a), np.sign(a), 0.0), (np.sign(a), 0.0, 0.0), (a / b, 1 / b, -a / b / b))[
-            code - 8
-        ]
+    if code < 10:
+        return (abs(a), np.sign(a), 0.0) if code == 8 else (np.sign(a), 0.0, 0.0)
+    if code == 10:
+        return a / b, 1 / b, -a / b / b
     return a**b, b * a ** (b - 1), a**b * math.log(a) if a else 0.0

@@ -6,6 +6,8 @@ from itertools import count
 import numpy as np
 from tqdm import trange
 
+from hepqml._support.jit import njit
+
 DECAYS, EPSILON = (0.9, 0.99), 1e-8  # Adam's, as in PennyLane, which the VQC's paper used
 BATCH = 256  # events
 
@@ -17,14 +19,21 @@ def adam(loss: Loss, weights: np.ndarray, rate: float) -> Iterator[tuple[float, 
 
     This is Adam (arXiv:1412.6980), in the form at the end of the paper's section 2.
     """
-    mean, square = np.zeros((2, *weights.shape))
+    moments = np.zeros((2, weights.size))
     for step in count(1):
         value, slope = loss(weights)
-        mean += (1 - DECAYS[0]) * (slope - mean)
-        square += (1 - DECAYS[1]) * (slope * slope - square)
         corrected = rate * (1 - DECAYS[1] ** step) ** 0.5 / (1 - DECAYS[0] ** step)
-        weights = weights - corrected * mean / (np.sqrt(square) + EPSILON)
+        weights = weights.copy()
+        _descend(weights.ravel(), slope.ravel(), moments, corrected)
         yield value, weights
+
+
+@njit
+def _descend(weights: np.ndarray, slope: np.ndarray, moments: np.ndarray, rate: float) -> None:
+    for k in range(len(weights)):
+        moments[0, k] += (1 - DECAYS[0]) * (slope[k] - moments[0, k])
+        moments[1, k] += (1 - DECAYS[1]) * (slope[k] * slope[k] - moments[1, k])
+        weights[k] -= rate * moments[0, k] / (np.sqrt(moments[1, k]) + EPSILON)
 
 
 def train(

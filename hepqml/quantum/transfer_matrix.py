@@ -12,19 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from hepqml._support.jit import njit
+from hepqml._support.jit import inlined, njit
 from hepqml.quantum.feature_map import FeatureMap
-from hepqml.quantum.lanes import (
-    LANES,
-    allocate,
-    load,
-    multiply,
-    multiply_add,
-    pack,
-    spread,
-    store,
-    write_squares,
-)
+from hepqml.quantum.lanes import LANES, allocate, numbers, pack, spread, times, write_squares
 
 RESCALE_EVERY = 16  # qubits; the Hadamard gates' norm goes in often enough to prevent overflow
 
@@ -38,7 +28,7 @@ class TransferMatrix:
         self.shape = 2, 2 * n
         self.scratch_bytes = 16 * LANES * (2**layers + 2 * n)
         self.event_cost = 40 * n
-        self.pair_cost = 1 + n * layers * 2**layers // 9
+        self.pair_cost = 1 + n * layers * 2**layers // 3
         self.method = f"{feature_map.reps} repetitions on {n} qubits"
 
     def prepare(self, X: np.ndarray, out: np.ndarray) -> None:
@@ -60,49 +50,45 @@ def _compiled(reps: int) -> Callable[[np.ndarray, np.ndarray, np.ndarray, int], 
     layers = 2 * reps - 1
     size = 1 << layers
 
-    @njit(cache=True, nogil=True, fastmath={"contract"})
+    @njit
     def sweep(rows: np.ndarray, columns: np.ndarray, out: np.ndarray, start: int) -> None:
         n = rows.shape[2] // 2
         last_norm = 0.5 ** (reps * (n % RESCALE_EVERY))
         kets, amplitudes = allocate(2 * n), allocate(size)
+        result = numbers(amplitudes)
         for first in range(start, len(columns), LANES):
             pack(columns, first, kets)
             for row in range(len(rows)):
                 for k in range(size):
-                    store(amplitudes, k, spread(k == 0, 0.0))
+                    amplitudes[k] = spread(k == 0, 0)
                 for qubit in range(n):
                     x, k = rows[row], 2 * qubit
                     bra = spread(x[0, k], -x[1, k]), spread(x[0, k + 1], -x[1, k + 1])
-                    ket = load(kets, k), load(kets, k + 1)
-                    both = multiply(ket[0], bra[0]), multiply(ket[1], bra[1])
+                    ket = kets[k], kets[k + 1]
                     for layer in range(reps - 1):
                         _advance(amplitudes, size, layer, ket)
-                    _advance(amplitudes, size, reps - 1, both)
+                    _advance(amplitudes, size, reps - 1, (ket[0] * bra[0], ket[1] * bra[1]))
                     for layer in range(reps, layers):
                         _advance(amplitudes, size, layer, bra)
                     if qubit % RESCALE_EVERY == RESCALE_EVERY - 1:
-                        shrink = spread(0.5 ** (reps * RESCALE_EVERY), 0.0)
                         for k in range(size):
-                            store(amplitudes, k, multiply(load(amplitudes, k), shrink))
-                norm, total = spread(last_norm, 0.0), spread(0.0, 0.0)
-                for k in range(size):
-                    total = multiply_add(load(amplitudes, k), norm, total)
-                store(amplitudes, 0, total)
-                write_squares(amplitudes, out[row, first:])
+                            amplitudes[k] = times(amplitudes[k], 0.5 ** (reps * RESCALE_EVERY))
+                for k in range(1, size):
+                    amplitudes[0] += amplitudes[k]
+                amplitudes[0] = times(amplitudes[0], last_norm)
+                write_squares(result, out[row, first:])
 
     return sweep
 
 
-@njit(inline="always")
+@inlined
 def _advance(amplitudes: np.ndarray, size: int, layer: int, phases: tuple[Any, Any]) -> None:
     """Replace one layer's bit, in the amplitudes' index, by that of the next qubit."""
     differing, is_set = phases
-    is_set_flipped = multiply(is_set, spread(-1.0, 0.0))
     bit = 1 << layer
     for k in range(size // 2):
         clear = k + (k & -bit)  # k with a 0 inserted at `bit`
-        u, v = load(amplitudes, clear), load(amplitudes, clear + bit)
+        u, v = amplitudes[clear], amplitudes[clear + bit]
         # A Hadamard gate gives a minus sign when the bits on both its sides are set.
-        phase = is_set_flipped if clear & (bit >> 1) else is_set
-        store(amplitudes, clear, multiply_add(differing, v, u))
-        store(amplitudes, clear + bit, multiply(phase, multiply_add(differing, u, v)))
+        phase = times(is_set, -1) if clear & (bit >> 1) else is_set
+        amplitudes[clear], amplitudes[clear + bit] = differing * v + u, phase * (differing * u + v)
