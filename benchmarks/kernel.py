@@ -17,6 +17,7 @@ from squlearn.kernel import FidelityKernel
 
 import hepqml
 from benchmarks.timing import angles, heading, row, seconds
+from hepqml.quantum.kernel import FidelityKernel
 
 Gram = Callable[[np.ndarray], np.ndarray]
 KERNEL = hepqml.QuantumKernel()
@@ -51,9 +52,9 @@ def pennylane(qubits: int) -> Gram:
     return gram
 
 
-def aer(X: np.ndarray) -> float:
+def aer(kernel: FidelityKernel, X: np.ndarray) -> float:
     """Aer's own time per pair, which leaves out building the circuits."""
-    circuit, overlaps = KERNEL.circuit(X.shape[1]), []
+    circuit, overlaps = kernel.circuit(X.shape[1]), []
     for x, y in combinations(X, 2):
         overlap = circuit.assign_parameters(x).compose(circuit.assign_parameters(y).inverse())
         overlap.save_amplitudes_squared([0])
@@ -63,7 +64,7 @@ def aer(X: np.ndarray) -> float:
     result = simulator.run(overlaps, shots=1).result()
     elapsed = time.perf_counter() - start
     values = [result.data(i)["amplitudes_squared"][0] for i in range(len(overlaps))]
-    np.testing.assert_allclose(values, KERNEL(X)[np.triu_indices(len(X), 1)], atol=1e-8)
+    np.testing.assert_allclose(values, kernel(X)[np.triu_indices(len(X), 1)], atol=1e-8)
     return elapsed / len(overlaps)
 
 
@@ -74,11 +75,11 @@ def against_peers() -> None:
         for peer in peers:
             np.testing.assert_allclose(peer(X), KERNEL(X), atol=1e-10)
         ours = on_angles(KERNEL, events, qubits, 100)
-        ratios = (round(on_angles(peer, events, qubits, 3) / ours) for peer in peers)
+        ratios = (round(on_angles(peer, events, qubits, 2) / ours) for peer in peers)
         row(qubits, events, f"{1e3 * ours:.2f} ms", *ratios)
 
     ours = on_angles(KERNEL, 2000, 47, 5) / (2000 * 1999 / 2)
-    theirs = min(aer(angles(10, 47)) for _ in range(3))
+    theirs = min(aer(KERNEL, angles(10, 47)) for _ in range(2))
     print(
         f"\n47 qubits, 2,000 events: {1e9 * ours:.0f} ns a pair, {theirs / ours:,.0f} times "
         f"Aer's matrix product states ({1e3 * theirs:.1f} ms)"
@@ -94,7 +95,7 @@ def other_shapes() -> None:
     heading("kernel", "qubits", "matrix", "seconds", "ns a pair")
     for name, kernel, qubits, rows, columns in (
         ("linear", KERNEL, 6, 10_000, None),
-        ("linear", KERNEL, 165, 6400, None),
+        ("linear", KERNEL, 165, 3200, None),
         ("linear", KERNEL, 6, 20_000, 500),
         ("linear", KERNEL, 23, 20_000, 500),
         ("full", full, 6, 1000, None),
@@ -113,6 +114,13 @@ def other_shapes() -> None:
             f"{time:.2g}",
             round(1e9 * time / pairs),
         )
+
+    projected = (on_angles(hepqml.ProjectedKernel(), 2000, qubits, 3) for qubits in (10, 100))
+    print(
+        "\nThe projected kernel of 2,000 events, on 10 and 100 qubits: {:.2g} and {:.2g} s".format(
+            *projected
+        )
+    )
 
     million = hepqml.load_events("sm").features.sample(1_000_000, replace=True, ignore_index=True)
     print(f"\nScrambling a million events: {seconds(hepqml.scramble, lambda: (million,), 3):.2g} s")

@@ -1,6 +1,5 @@
 """Kernel matrices by the fastest exact route: the choice of route, its limits, and the blocks."""
 
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -97,9 +96,9 @@ def choose_route(circuit: Circuit, n_events: int, n_held: int, n_pairs: int, res
         return route.setup_cost + n_events * route.event_cost + n_pairs * route.pair_cost
 
     def memory(route: Route) -> int:
-        threads, each = min(thread_count(), -(-n_events // route.block)), 8 * prod(route.shape)
-        scratch = route.scratch_bytes + 2 * each * min(route.block, n_events)
-        return result + each * n_held + threads * scratch
+        threads = min(thread_count(), -(-n_events // route.block))
+        scratch = route.scratch_bytes + route.event_bytes * min(route.block, n_events)
+        return result + route.event_bytes * n_held + threads * scratch
 
     ranked = sorted(routes(circuit), key=cost)
     route = next((route for route in ranked if fits_in_memory(memory(route))), None)

@@ -35,10 +35,14 @@ class MatrixProductState:
         )
         sites = list(pairwise(bonds))
         entries = sum(2 * left * right for left, right in sites)  # if none is zero
-        self.shape, self.scratch_bytes = (2, entries), 200 * LANES * entries
+        self.event_bytes, self.scratch_bytes = 16 * entries, 200 * LANES * entries
         self.setup_cost, self.event_cost = 10_000 * entries, 5 * entries
         self.pair_cost = sum(left * right * (left + right) + 20 for left, right in sites)
         self.method = f"matrix product states of bond dimension 2^{max(bonds).bit_length() - 1}"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 2, len(_tensors(self.circuit)[2])
 
     def prepare(self, X: np.ndarray, out: np.ndarray) -> None:
         require_finite(evaluate(_tensors(self.circuit)[0], X, self.weights, out).sum())

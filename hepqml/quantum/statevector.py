@@ -20,7 +20,7 @@ class Statevector:
 
     def __init__(self, circuit: GateList) -> None:
         self.program, self.weights = compiled(circuit), circuit.weights
-        self.shape = 3, self.program.size
+        self.shape, self.event_bytes = (3, self.program.size), 24 * self.program.size
         self.scratch_bytes = self.program.scratch_bytes + 8 * self.block * (3 * COLUMNS + DEPTH)
         self.event_cost, self.pair_cost = self.program.cost, 2 + self.program.size // 7
         self.method = f"2^{self.program.n_qubits} amplitudes for each event"

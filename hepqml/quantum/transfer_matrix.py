@@ -25,7 +25,7 @@ class TransferMatrix:
     def __init__(self, feature_map: FeatureMap) -> None:
         self.map = feature_map
         n, layers = feature_map.n_qubits, 2 * feature_map.reps - 1
-        self.shape = 2, 2 * n
+        self.shape, self.event_bytes = (2, 2 * n), 32 * n
         self.scratch_bytes = 16 * LANES * (2**layers + 2 * n)
         self.event_cost = 40 * n
         self.pair_cost = 1 + n * layers * 2**layers // 3
