@@ -1,1 +1,1 @@
-"""Circuits on IBM devices, real or fake: transpile, estimate, submit, resume, emulate, mitigate."""
+"""Circuits on IBM devices, real or emulated: their cost, their jobs and their error mitigation."""

@@ -1,29 +1,20 @@
-"""Finding a backend, and talking to IBM's service without giving the account away."""
+"""Telling real devices from simulated ones, and finding the simulated ones by name."""
 
-import logging
-import os
-import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from functools import cache
-from threading import RLock
-from typing import Any
 
 from qiskit.providers import BackendV2
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
-from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService, fake_provider
+from qiskit_ibm_runtime import IBMBackend, fake_provider
 from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
-from hepqml.errors import DeviceError, InputError
-
-CRN = r"crn(?::|%3A)[\w%:/.-]+"  # an instance's address, also as it stands in a link
-ONE_AT_A_TIME = RLock()  # or one thread would turn the log back on under another
+from hepqml.errors import InputError
+from hepqml.hardware.store import digest
 
 
 def is_real(backend: str | BackendV2) -> bool:
+    """Return whether running on this backend, or on the one of this name, costs QPU time."""
     if not isinstance(backend, str | IBMBackend | FakeBackendV2 | GenericBackendV2 | AerSimulator):
         raise InputError(
             f"backend must be a name, an IBM backend or an AerSimulator, not {backend!r}"
@@ -33,17 +24,6 @@ def is_real(backend: str | BackendV2) -> bool:
     return (
         backend.startswith("ibm") if isinstance(backend, str) else isinstance(backend, IBMBackend)
     )
-
-
-def find_backend(backend: str | BackendV2) -> BackendV2:
-    if not isinstance(backend, str):
-        return backend
-    if not is_real(backend):
-        return fake_backend(backend)
-    with discreetly(None, f"reach {backend} with your saved account"):
-        service = QiskitRuntimeService()
-    with discreetly(service, f"find {backend}"):
-        return service.backend(backend)
 
 
 @cache
@@ -56,38 +36,11 @@ def fake_backend(name: str) -> BackendV2:
     return known[name]()
 
 
-@contextmanager
-def discreetly(service: Any, purpose: str) -> Iterator[None]:
-    """The runtime names instances in its log, its warnings and its errors. Reports get shared."""
-    logger = logging.getLogger("qiskit_ibm_runtime")
-    failure = None
-    with ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        level = logger.level
-        logger.setLevel(logging.CRITICAL + 1)
-        try:
-            yield
-        except (InputError, DeviceError):
-            raise
-        except Exception as error:
-            failure = f"{type(error).__name__}: {error}"
-        finally:
-            logger.setLevel(level)
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
-        warnings.warn(redacted(message, service), stacklevel=3)
-    if failure:
-        raise DeviceError(f"could not {purpose} ({redacted(failure, service)})") from None
-
-
-def redacted(text: str, service: Any) -> str:
-    accounts = [{key: os.environ.get(f"QISKIT_IBM_{key.upper()}") for key in ("token", "instance")}]
-    with suppress(Exception):
-        accounts += QiskitRuntimeService.saved_accounts().values()
-    with suppress(Exception):
-        accounts.append(service.active_account())
-        accounts += service.instances()
-    secrets = {a.get(key) for a in accounts for key in ("token", "instance", "name", "crn")}
-    patterns = (
-        re.escape(s) for s in sorted(filter(None, secrets - {"auto"}), key=len, reverse=True)
-    )
-    return re.sub("|".join([CRN, r"Bearer \S+", *patterns]), "[hidden]", text)
+def noise_name(backend: str | BackendV2) -> str | None:
+    """Hash a simulator's noise, because two that a user has built can have the same name."""
+    if isinstance(backend, str):
+        return None
+    errors = []
+    if isinstance(backend, AerSimulator) and (model := backend.options.noise_model):
+        errors = [error | {"id": None} for error in model.to_dict()["errors"]]
+    return digest(f"{backend.target} {backend.target.qubit_properties} {errors}".encode())

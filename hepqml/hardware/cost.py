@@ -1,39 +1,49 @@
-"""What a run costs in device time, and how it is divided into jobs."""
+"""What a run costs in QPU time, how it is divided into jobs, and the budget that bounds it."""
 
 import math
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from numbers import Real
-from threading import Lock
+from threading import RLock
 from typing import NamedTuple, Self
 
 from qiskit.circuit import QuantumCircuit
 from qiskit.providers import BackendV2
 
 from hepqml.errors import InputError
+from hepqml.hardware.store import Job
 
-# From IBM's guides "Job limits" and "Estimate job run time".
+# From IBM's guides "Job limits", "Workload usage" and "Maximum execution time".
 MAX_EXECUTIONS, MAX_CONTROL_INSTRUCTIONS = 10_000_000, 26_800_000
 CONTROL_INSTRUCTIONS = {"rz": 1, "sx": 2, "x": 2, "measure": 10, "barrier": 0}  # others: 5
 INITIALISATION = 50
-JOB_SECONDS, SHOT_SECONDS = 2.0, 0.35e-3
+JOB_SECONDS, SHOT_SECONDS, MAX_SECONDS = 2.0, 0.35e-3, 3 * 3600
 MAX_VALUES = 500_000  # parameters in a job: some 6 MB, where uploads of 33 MB have failed
+USUAL_SECONDS = 60  # of a job. A failed one is billed, and shorter ones add much overhead.
+MARGIN = 1.25  # of a job's time limit over its estimate
+SPENDING = RLock()  # held from checking a budget to charging it
 
 
 class Estimate(NamedTuple):
+    """The cost of the circuits that have not been run or sent yet."""
+
     circuits: int
-    shots: int  # of each
+    shots: int  # of each circuit
     jobs: int
-    seconds: float  # on the QPU
+    seconds: float  # the expected QPU time
+    limit: int  # the sum of the jobs' time limits, which the budget must cover
+    plan: str | None = None  # None for a simulator, and if the account could not be asked
+    seconds_left: float = math.inf  # on that plan; 0 for a paid plan that was not named
 
 
-class Pace(NamedTuple):
+class Timing(NamedTuple):
     """How long a shot takes, and how many circuits a job can hold."""
 
     shot_seconds: float
     max_circuits: int
+    slowdown: float = 1.0
 
     @classmethod
     def typical(cls, n_parameters: int) -> Self:
@@ -41,8 +51,8 @@ class Pace(NamedTuple):
 
     @classmethod
     def on(cls, backend: BackendV2, circuit: QuantumCircuit) -> Self:
-        """Typical, unless this device or this circuit is slower than that."""
-        pace, loads = cls.typical(circuit.num_parameters), Counter[object]()
+        """Return the typical timing, unless this device or this circuit is slower than that."""
+        timing, loads = cls.typical(circuit.num_parameters), Counter[object]()
         for instruction in circuit.data:
             loads.update(
                 dict.fromkeys(instruction.qubits, CONTROL_INSTRUCTIONS.get(instruction.name, 5))
@@ -53,59 +63,84 @@ class Pace(NamedTuple):
             delay := getattr(backend.configuration(), "default_rep_delay", 0)
         ):
             seconds = delay + circuit.estimate_duration(backend.target)
-        return cls(max(pace.shot_seconds, seconds), min(pace.max_circuits, most))
+        return cls(max(timing.shot_seconds, seconds), min(timing.max_circuits, most))
+
+    def after(self, jobs: Iterable[Job], shots: int) -> Self:
+        """Assume that any job that ran too long would have needed twice the time that it had."""
+        slowdowns = [
+            2 * max(MARGIN, max(a.limit, a.cost) / self.seconds(len(job.rows), shots))
+            for job in jobs
+            for a in job.attempts
+            if a.ran_too_long
+        ]
+        return self._replace(slowdown=max(slowdowns, default=1.0))
+
+    def seconds(self, circuits: int, shots: int) -> float:
+        """Return the expected QPU time of one job."""
+        return self.slowdown * (JOB_SECONDS + circuits * shots * self.shot_seconds)
+
+    def limit(self, circuits: int, shots: int) -> int:
+        """Return the QPU time at which the service is told to stop one job."""
+        return math.ceil(MARGIN * self.seconds(circuits, shots) + JOB_SECONDS)
 
     def per_job(self, shots: int) -> int:
-        return min(self.max_circuits, MAX_EXECUTIONS // shots)
+        in_time = int((USUAL_SECONDS - JOB_SECONDS) / (self.slowdown * shots * self.shot_seconds))
+        return max(1, min(in_time, self.max_circuits))
 
     def estimate(self, circuits: int, shots: int) -> Estimate:
-        jobs = math.ceil(circuits / self.per_job(shots))
-        return Estimate(
-            circuits, shots, jobs, jobs * JOB_SECONDS + circuits * shots * self.shot_seconds
-        )
+        full, rest = divmod(circuits, size := self.per_job(shots))
+        seconds = full * self.seconds(size, shots) + bool(rest) * self.seconds(rest, shots)
+        limit = full * self.limit(size, shots) + bool(rest) * self.limit(rest, shots)
+        return Estimate(circuits, shots, full + bool(rest), seconds, limit)
 
-
-SPENDING = Lock()
-
-
-@dataclass
-class Budget:
-    """QPU seconds that one or several runs may submit in all."""
-
-    seconds: float
-    charges: dict[str, float] = field(default_factory=dict)  # by attempt at a job
-
-    @property
-    def spent(self) -> float:
-        return sum(self.charges.values())
-
-    def reserve(self, pace: Pace, attempts: Mapping[str, int], shots: int) -> None:
-        """Charge for so many circuits before they are sent, for the answer may get lost."""
-        with SPENDING:
-            new = {name: count for name, count in attempts.items() if name not in self.charges}
-            self.require(pace, sum(new.values()), shots)
-            self.charges = self.charges | {
-                n: pace.estimate(c, shots).seconds for n, c in new.items()
-            }
-
-    def require(self, pace: Pace, circuits: int, shots: int) -> None:
-        if not isinstance(self.seconds, Real) or not self.seconds >= 0:
-            raise InputError(f"budget must be a number of QPU seconds, not {self.seconds!r}")
-        left, needed = self.seconds - self.spent, pace.estimate(circuits, shots)
-        if needed.seconds <= max(left, 0):
+    def require(self, circuits: int, shots: int, left: float, source: str) -> None:
+        """Raise an InputError, which says what would fit, if the bill could exceed `left`."""
+        if (needed := self.estimate(circuits, shots)).limit <= max(left, 0):
             return
 
-        def most(limit: int, seconds: Callable[[int], float]) -> int:
-            return bisect(range(1, limit + 1), left, key=seconds)
+        def most(top: int, estimate: Callable[[int], Estimate]) -> int:
+            return bisect(range(1, top + 1), left, key=lambda n: estimate(n).limit)
 
-        fewer_shots = most(shots, lambda n: pace.estimate(circuits, n).seconds)
-        fewer = most(circuits, lambda n: pace.estimate(n, shots).seconds)
+        fewer_shots = most(shots, lambda n: self.estimate(circuits, n))
         options = [f"{fewer_shots:,} shots of each"] if fewer_shots else []
-        if fewer:
+        if fewer := most(circuits, lambda n: self.estimate(n, shots)):
             events = (math.isqrt(8 * fewer + 1) - 1) // 2
             options.append(f"{fewer:,} circuits, which is a kernel matrix of {events:,} events")
         raise InputError(
             f"{circuits:,} circuits of {shots:,} shots need about {needed.seconds:,.0f} QPU "
-            f"seconds, but {left:,.0f} of the budget are left. Nothing was submitted. "
-            f"What would fit: {', or '.join(options) or 'nothing'}"
+            f"seconds and may be billed up to {needed.limit:,}, but {max(left, 0):,.0f} of "
+            f"{source} are left. Nothing was submitted. What would fit: "
+            f"{', or '.join(options) or 'nothing'}"
         )
+
+
+@dataclass
+class Budget:
+    """The most QPU seconds that one or several runs may be billed for, in all.
+
+    A job counts with its time limit until the service reports its usage, and then with that.
+
+    Parameters
+    ----------
+    seconds : float
+        The size of the budget.
+    """
+
+    seconds: float
+    _first: dict[Job, int] = field(default_factory=dict, repr=False)  # the first attempt charged
+
+    @property
+    def spent(self) -> float:
+        """The seconds that have been billed, or that may still be."""
+        return sum(a.cost for job, first in list(self._first.items()) for a in job.attempts[first:])
+
+    @property
+    def left(self) -> float:
+        """The seconds that further jobs may use."""
+        if not isinstance(self.seconds, Real) or not self.seconds >= 0:
+            raise InputError(f"budget must be a number of QPU seconds, not {self.seconds!r}")
+        return self.seconds - self.spent
+
+    def charge(self, job: Job) -> None:
+        """Count the latest attempt at this job, and any copy that the service makes of it."""
+        self._first.setdefault(job, len(job.attempts) - 1)

@@ -1,4 +1,4 @@
-"""The exact chances of a noisy circuit's outcomes, under Aer's noise model for the device.
+"""The exact probabilities of a noisy circuit's outcomes, under Aer's noise model for the device.
 
 The gates up to the last that depends on x make a state, rho(x). The measurement, carried back
 through the others, is an effect E(y). Then P = Tr[E(y) rho(x)], so N events need 2 N evolutions and
@@ -10,15 +10,15 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 from qiskit.circuit import ParameterExpression, QuantumCircuit
 from qiskit.quantum_info import PTM, SuperOp
 from qiskit.transpiler import Target
 from qiskit_aer.noise import QuantumError
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 
+from hepqml._support.memory import fits_in_memory
 from hepqml._support.threads import in_blocks
-from hepqml.hardware.ledger import distinct
+from hepqml.hardware.store import distinct
 from hepqml.hardware.transpiling import acted_on
 
 MAX_QUBITS = 10
@@ -57,15 +57,15 @@ class Emulator:
                 gates.append(Gate(axes, after @ fixed[key]))
         self.first, self.second = halves(gates)
         self.suitable &= not any("y" in vectors(gate) for gate in self.first)
-        self.width = sum(parameter.vector.name == "x" for parameter in circuit.parameters)
+        self.has_y = any(parameter.vector.name == "y" for parameter in circuit.parameters)
 
     def fits(self, rows: np.ndarray, outcomes: list[str]) -> bool:
-        held = len(distinct(rows[:, self.width :])[0]) * len(outcomes)
-        return self.suitable and 8 * 4**self.n_qubits * held < psutil.virtual_memory().available / 2
+        effects = len(distinct(self._split(rows)[1])[0]) * len(outcomes)
+        return fits_in_memory(2 * 8 * 4**self.n_qubits * effects)
 
-    def chances(self, rows: np.ndarray, outcomes: list[str]) -> np.ndarray:
-        """Of each outcome, for each row of parameters."""
-        (xs, x_of), (ys, y_of) = map(distinct, np.hsplit(rows, [self.width]))
+    def probabilities(self, rows: np.ndarray, outcomes: list[str]) -> np.ndarray:
+        """Return the probability of each outcome, for each row of parameters."""
+        (xs, x_of), (ys, y_of) = map(distinct, self._split(rows))
         effects = np.empty((len(ys), len(outcomes), 4**self.n_qubits))
         backward = [g._replace(matrix=g.matrix.T) for g in reversed(self.second)]
         for number, outcome in enumerate(outcomes):
@@ -82,8 +82,11 @@ class Emulator:
         self._evolve([ZERO] * self.n_qubits, self.first, xs, 1, measure)
         return np.clip(table[x_of, y_of], 0, 1)
 
+    def _split(self, rows: np.ndarray) -> list[np.ndarray]:
+        return np.hsplit(rows, [rows.shape[1] // 2 if self.has_y else rows.shape[1]])
+
     def _effect(self, outcome: str) -> list[np.ndarray]:
-        """For each qubit, the operator of reading this outcome, with the readout's error."""
+        """Return each qubit's operator for reading this outcome, with the readout error."""
         factors = [np.array([1.0, 0, 0, 0])] * self.n_qubits
         for axis, (bit, confusion) in self.readouts.items():
             if_zero, if_one = confusion[:, int(outcome[-1 - bit])]
@@ -122,9 +125,9 @@ class Emulator:
 def noise_of(
     used: set[tuple[str, tuple[int, ...]]], target: Target
 ) -> tuple[dict[Any, np.ndarray], dict[int, np.ndarray]]:
-    """Aer's channel after each of these gates, and each qubit's readout matrix.
+    """Return Aer's noise channel after each of these gates, and each qubit's readout matrix.
 
-    Its model of a whole device takes seconds to make, so it is shown only this part.
+    Aer takes seconds to model a whole device, so it is given only the part in use.
     """
     part = Target(num_qubits=target.num_qubits, qubit_properties=target.qubit_properties)
     for name in {name for name, _ in used}:
@@ -136,7 +139,7 @@ def noise_of(
 
 
 def transfer_matrix(error: QuantumError) -> np.ndarray:
-    """Its own `to_quantumchannel` converts the same few operations anew for each of its terms."""
+    """Convert each operation once; Aer's `to_quantumchannel` does it anew for every term."""
     known, total = {}, np.zeros((4**error.num_qubits,) * 2)
     for circuit, probability in zip(error.circuits, error.probabilities, strict=True):
         term = np.eye(len(total))
@@ -152,7 +155,7 @@ def transfer_matrix(error: QuantumError) -> np.ndarray:
 
 
 def halves(gates: list[Gate]) -> tuple[list[Gate], list[Gate]]:
-    """The gates that depend on x or must come before one that does, and the rest."""
+    """Return the gates that depend on x or must come before one that does, and the rest."""
     first, second, bound = [], [], set[int]()
     for gate in reversed(gates):
         if "x" in vectors(gate) or bound & set(gate.axes):

@@ -10,6 +10,7 @@ from qiskit.circuit import ClassicalRegister, ParameterVector, QuantumCircuit
 
 from hepqml.quantum.ansatz import Ansatz
 from hepqml.quantum.feature_map import FeatureMap
+from hepqml.quantum.gates import GateList
 
 DECIMALS = 6  # of an angle. Another machine's rounding must not make it another experiment.
 
@@ -23,35 +24,36 @@ class Experiment(ABC):
 
     @abstractmethod
     def description(self) -> dict[str, Any]:
-        """All that fixes the circuit. Stored counts are found by it, so it must never change."""
+        """Return all that fixes the circuit. Stored counts are found by it, so it never changes."""
 
     @abstractmethod
     def circuit(self) -> QuantumCircuit: ...
 
     @abstractmethod
     def outcomes(self) -> list[str]:
-        """The bit strings whose value may differ from 0."""
+        """Return the bit strings whose value may differ from 0."""
 
     @abstractmethod
     def value(self, outcome: str) -> float: ...
 
     def mirrored(self, rows: np.ndarray) -> np.ndarray:
-        """Other rows that measure the same, if there are any."""
+        """Return other rows that measure the same thing, or else these."""
         return rows
 
 
 @dataclass(frozen=True)
 class Overlap(Experiment):
-    """U(x), a barrier, and the inverse of U(y). K(x, y) is the chance of all zeros."""
+    """U(x), a barrier, and the inverse of U(y). K(x, y) is the probability of all zeros."""
 
-    feature_map: FeatureMap
+    feature_map: FeatureMap | GateList
 
     def description(self) -> dict[str, Any]:
         return {"kind": "overlap"} | asdict(self.feature_map)
 
     def circuit(self) -> QuantumCircuit:
         circuit = self.feature_map.circuit()
-        other = circuit.assign_parameters(ParameterVector("y", circuit.num_qubits)).inverse()
+        y = ParameterVector("y", self.feature_map.n_features)
+        other = circuit.assign_parameters({x: y[x.index] for x in circuit.parameters}).inverse()
         circuit.barrier()
         return measuring(circuit.compose(other), range(circuit.num_qubits))
 
@@ -62,18 +64,18 @@ class Overlap(Experiment):
         return float("1" not in outcome)
 
     def mirrored(self, rows: np.ndarray) -> np.ndarray:
-        return np.roll(rows, self.feature_map.n_qubits, axis=1)  # K(y, x) is K(x, y)
+        return np.roll(rows, rows.shape[1] // 2, axis=1)  # K(y, x) is K(x, y)
 
 
 @dataclass(frozen=True, eq=False)
 class Score(Experiment):
     """A trained variational circuit, whose score is the mean Z of the measured qubits."""
 
-    ansatz: Ansatz
+    ansatz: Ansatz | GateList
     weights: np.ndarray
 
     def description(self) -> dict[str, Any]:
-        return {"kind": "score", "weights": rounded(self.weights).tolist()} | asdict(self.ansatz)
+        return {"kind": "score"} | asdict(self.ansatz) | {"weights": rounded(self.weights).tolist()}
 
     def circuit(self) -> QuantumCircuit:
         return measuring(self.ansatz.circuit(rounded(self.weights)), self.ansatz.measured)
@@ -86,6 +88,7 @@ class Score(Experiment):
 
 
 def measuring(circuit: QuantumCircuit, qubits: range) -> QuantumCircuit:
+    circuit.global_phase = 0  # it cannot be measured, and may hold parameters that no gate uses
     circuit.add_register(register := ClassicalRegister(len(qubits), "bits"))
     circuit.measure(qubits, register)
     return circuit

@@ -1,143 +1,220 @@
-"""Jobs through the runtime's Sampler, on a real device or in its local mode."""
+"""Sending an experiment's jobs to IBM's service, finding them again, and reading how they ended."""
 
-import math
+import re
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from copy import deepcopy
 from itertools import count
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import QuantumCircuit
-from qiskit.primitives import BitArray
-from qiskit.providers import BackendV2
-from qiskit_ibm_runtime import Batch, IBMBackend, Sampler
-from qiskit_ibm_runtime.exceptions import IBMRuntimeError, RuntimeJobNotFound
+from qiskit.primitives import PrimitiveResult
+from qiskit_ibm_runtime import Batch, IBMBackend, QiskitRuntimeService, Sampler, exceptions
 from tqdm import tqdm
 
 from hepqml.errors import DeviceError
-from hepqml.hardware.backends import discreetly, redacted
-from hepqml.hardware.cost import Pace
-from hepqml.hardware.ledger import Job, Ledger
+from hepqml.hardware.account import instances, redacted, service_errors
+from hepqml.hardware.store import ACTIVE, FAILED, Attempt, Job, JobStore
+from hepqml.hardware.transpiling import layout, parameter_values
 
-FAILED = ("ERROR", "CANCELLED")
 LONGEST_PAUSE = 15  # seconds between two looks at the queue
 RATE_LIMIT_PAUSE, RATE_LIMIT_TRIES = 61, 3
-RESUME = "Run it again to go on; no job that was sent is paid for twice"
+FREE_LIFETIME, PAID_LIFETIME = 600, 8 * 3600  # seconds, from IBM's guide "Run jobs in a batch"
+INVALID, BATCH_EXPIRED = r"code (1002|1003|1005|1517|3211)\b", "code 1217"  # IBM's error codes
+RESUME = "Run it again to go on; the jobs that were sent are found again"
 
 
 class Runtime:
-    def __init__(self, backend: BackendV2, ledger: Ledger) -> None:
-        self.backend, self.ledger = backend, ledger
-        self.service = backend.service if isinstance(backend, IBMBackend) else None
+    """One experiment's jobs on the service. It needs no backend to collect them."""
 
-    def is_alive(self, job: Job) -> bool:
-        """Whether the service has this job, and it has not failed. The ledger learns either."""
-        with discreetly(self.service, f"look up the job {job.id or job.tag}"):
-            if self.service and job.id and job.handle is None:
-                try:
-                    job.handle = self.service.job(job.id)
-                except RuntimeJobNotFound:
-                    raise DeviceError(
-                        f"this account has no job {job.id}. Use the one that sent it; or, to pay "
-                        f"for it again, remove {job.tag}.json from the store"
-                    ) from None
-            if job.handle and job.handle.status() not in FAILED:
-                return True
-            if job.handle:
-                self._write_off(job)
-            if not self.service:
-                return False
-            # It may have been accepted, and the answer lost. The service searches one instance.
-            tagged = self.service.jobs(
-                limit=None, job_tags=[job.tag], instance=self.backend._instance
-            )
-            alive = [h for h in tagged if h.job_id() not in job.failed and h.status() not in FAILED]
-        if alive:
-            job.handle, job.id = alive[-1], alive[-1].job_id()
-            self.ledger.record(job)
-        return bool(alive)
+    def __init__(self, service: QiskitRuntimeService, store: JobStore) -> None:
+        self.service, self.store = service, store
+        self.label = f"hepqml_{store.name}"  # a tag that all jobs of the experiment share
+        self.handles: dict[str, Any] = {}  # the runtime's jobs, by id
+        self.searched = False
 
-    def _write_off(self, job: Job) -> None:
-        job.failed, job.id, job.handle = [*job.failed, str(job.id)], None, None
-        self.ledger.record(job)
+    def synchronise(self, tags: Sequence[str] = ()) -> None:
+        """Bring the store up to date with the service. The caller holds the store's lock."""
+        self.store.refresh()
+        with service_errors(self.service, "look up the jobs of this experiment"):
+            # Only jobs of format 1 lack the label, so one search among all jobs is enough.
+            for tag in tags or [self.label if self.searched else "hepqml"]:
+                self._search(tag)
+            self.searched = True
+            for job in self.store.jobs.values():
+                if job.attempts and job.attempts[-1].id is None:  # it never arrived
+                    job.attempts.pop()
+                    self.store.record(job)
+            self._update(self.store.jobs.values())
 
-    def send(
-        self,
-        jobs: Sequence[Job],
-        circuit: QuantumCircuit,
-        shots: int,
-        pace: Pace,
-        seed: Callable[[Job], int],
-    ) -> None:
-        """All of them in one batch, without waiting for any. Each intent is stored first."""
-        for job in jobs:
-            self.ledger.record(job)
-        with discreetly(self.service, f"submit every job. {RESUME}"), Batch(self.backend) as batch:
-            for job in jobs:
-                seconds = pace.estimate(len(job.rows), shots).seconds
-                options: dict[str, Any] = {
-                    "environment": {"job_tags": ["hepqml", job.tag]},
-                    "max_execution_time": math.ceil(2 * seconds + 10),  # against a runaway
-                }
-                if not self.service:
-                    options["simulator"] = {"seed_simulator": seed(job)}
-                job.handle = patiently(Sampler(batch, options), [(circuit, job.rows)], shots)
-                job.id = job.handle.job_id()
-                self.ledger.record(job)
+    def send(self, jobs: list[Job], backend: IBMBackend, free: bool, private: bool) -> None:
+        """Send the last attempt of each job, without waiting for any."""
+        # A batch's lifetime is on the wall clock, and other work can run between its jobs.
+        room = (FREE_LIFETIME if free else PAID_LIFETIME) // 2
+        size = max(1, room // max(job.attempts[-1].limit for job in jobs))
+        for start in range(0, len(jobs), size):
+            with service_errors(self.service, f"send every job. {RESUME}"), Batch(backend) as batch:
+                for job in jobs[start : start + size]:
+                    self._send(job, batch, private)
 
-    def wait(self, jobs: Sequence[Job], shots: int, timeout: float) -> None:
-        """Record each job's counts as it ends. Failures are raised once the others are safe."""
-        deadline, waiting, failures = time.monotonic() + timeout, list(jobs), []
-        with tqdm(desc=self.backend.name, total=len(jobs), unit="job", delay=1, leave=False) as bar:
+    def _send(self, job: Job, batch: Batch, private: bool) -> None:
+        environment = {"job_tags": ["hepqml", job.tag, self.label], "private": private}
+        options = {"environment": environment, "max_execution_time": job.attempts[-1].limit}
+        pubs = [(self.store.circuit, parameter_values(self.store.circuit, job.rows))]
+        try:
+            job.identify(patiently(Sampler(batch, options), pubs, self.store.about["shots"]))
+            self.store.record(job)
+        finally:
+            # After a server error the runtime repeats its request, and each may have made a job.
+            with suppress(Exception):  # the next synchronisation looks again
+                self._search(job.tag)
+                if sum(attempt.status in ACTIVE for attempt in job.attempts) > 1:
+                    self._update([job])
+
+    def wait(self, jobs: Sequence[Job], timeout: float) -> None:
+        """Record each job's counts as it ends, and return when none is queued or running."""
+        deadline, name = time.monotonic() + timeout, self.store.about["backend"]
+        with tqdm(desc=name, total=len(jobs), unit="job", delay=1, leave=False) as bar:
             for look in count():
-                with discreetly(self.service, f"follow the jobs. {RESUME}"):
-                    statuses = {job: job.handle.status() for job in waiting}
-                    for job, status in statuses.items():
-                        if status == "DONE" and (result := job.handle.result()):
-                            job.counts = counts_of(job, result[0].data.bits, shots)
-                            self.ledger.record(job)
-                        elif status in ("DONE", *FAILED):
-                            reason = job.handle.error_message() or f"{status}, with no result"
-                            failures.append(f"{job.id}: {reason}")
-                            self._write_off(job)
-                waiting = [job for job, s in statuses.items() if s not in ("DONE", *FAILED)]
-                queue = Counter(statuses[job].lower() for job in waiting)
-                summary = ", ".join(f"{number} {status}" for status, number in queue.items())
+                with self.store.locked(), service_errors(self.service, f"follow a job. {RESUME}"):
+                    self.store.refresh()
+                    self._update(job for job in jobs if job.counts is None)
+                    active = [a.status for job in jobs for a in job.attempts if a.status in ACTIVE]
+                    if not active:
+                        self.synchronise()  # the service may list a copy only now
+                        break
+                summary = ", ".join(f"{n} {state.lower()}" for state, n in Counter(active).items())
                 bar.set_postfix_str(summary, refresh=False)
-                bar.update(len(jobs) - len(waiting) - bar.n)
-                if not waiting:
-                    break
+                bar.update(len(jobs) - len(active) - bar.n)
                 if (left := deadline - time.monotonic()) <= 0:
                     raise TimeoutError(
-                        f"after {timeout:g} s, the jobs on {self.backend.name} are: {summary}. "
-                        f"They keep their places. {RESUME}"
+                        f"after {timeout:g} s, the jobs on {name} are: {summary}. They keep their "
+                        f"places. {RESUME}"
                     )
                 time.sleep(min(0.02 * 1.5 ** min(look, 50), LONGEST_PAUSE, left))
-        if failures:
-            raise DeviceError(
-                f"{len(failures)} of {len(jobs)} jobs failed, and another run submits only those. "
-                + redacted(failures[0], self.service)
-            )
+
+    def _search(self, tag: str) -> None:
+        for crn in (instance["crn"] for instance in instances(self.service)):
+            for handle in reversed(self.service.jobs(limit=None, job_tags=[tag], instance=crn)):
+                if handle.job_id() not in self.handles:
+                    self._recover(handle)
+
+    def _recover(self, handle: Any) -> None:
+        """Store a job of this experiment. Its inputs give the angles and qubits that ran."""
+        store, tag = self.store, next((t for t in handle.tags if t.startswith("hepqml-")), "")
+        foreign = any(t.startswith("hepqml_") and t != self.label for t in handle.tags)
+        if foreign or store.has_elsewhere(tag) or handle.backend().name != store.about["backend"]:
+            return
+        job, routed = store.jobs.get(tag), store.routed()
+        if not job or not routed:
+            item = getattr(handle.inputs.get("quantum_program"), "items", None)
+            if isinstance(item, list) and store.tag(rows := item[0].circuit_arguments) == tag:
+                job = job or Job(tag, rows, layout(item[0].circuit))
+                if not routed and handle.status() not in FAILED:
+                    store.keep(item[0].circuit)
+        if job:
+            self.handles[handle.job_id()] = handle
+            if job.identify(handle.job_id()):
+                store.record(job)
+
+    def _update(self, jobs: Iterable[Job]) -> None:
+        """Read what has become of each attempt, and cancel those that would waste time."""
+        for job in jobs:
+            for attempt in job.attempts:
+                if attempt.id and (attempt.usage is None or (job.id and job.counts is None)):
+                    was_active = attempt.status in ACTIVE
+                    self._read(job, attempt)
+                    if was_active and attempt.limit and attempt.ran_too_long:
+                        self._cancel_queued()
+            active = [a for a in job.attempts if a.id and a.status in ACTIVE]
+            active.sort(key=lambda attempt: attempt.status != "RUNNING")
+            finished = any(attempt.status == "DONE" for attempt in job.attempts)
+            for attempt in active[0 if finished else 1 :]:
+                self._cancel(job, attempt, "it was an extra copy")
+
+    def _cancel_queued(self) -> None:
+        for job in self.store.jobs.values():
+            for attempt in (a for a in job.attempts if a.id and a.status == "QUEUED"):
+                self._read(job, attempt)
+                if attempt.status == "QUEUED":
+                    self._cancel(job, attempt, "its time limit would have been too short, too")
+
+    def _cancel(self, job: Job, attempt: Attempt, reason: str) -> None:
+        with suppress(exceptions.RuntimeInvalidStateError):  # it has just ended
+            self.handles[str(attempt.id)].cancel()
+            attempt.reason = f"hepqml cancelled it, because {reason}"
+        self._read(job, attempt)
+
+    def _read(self, job: Job, attempt: Attempt) -> None:
+        before, id_ = deepcopy(attempt), str(attempt.id)
+        try:
+            handle = self.handles[id_] = self.handles.get(id_) or self.service.job(id_)
+        except exceptions.RuntimeJobNotFound:
+            attempt.status = "NOT FOUND" if attempt.status in ACTIVE else attempt.status
+        else:
+            attempt.status = handle.status()
+            if attempt.status == "DONE" and job.counts is None and (result := handle.result()):
+                job.counts = counts_of(job, result, self.store.about["shots"])
+                self.store.record(job)  # at once: a private job's result can be read only once
+            if attempt.status in FAILED and not attempt.reason:
+                # error_message() is None for a cancelled job, whatever the service has said.
+                reason = handle._reason or handle.error_message() or "no reason was given"
+                attempt.reason = redacted(reason.replace(id_, "").strip(), self.service)
+            if attempt.status not in ACTIVE and attempt.usage is None:
+                with suppress(exceptions.IBMRuntimeError):  # until then, its time limit counts
+                    usage = handle.metrics().get("usage", {})
+                    if usage.get("status", "pending") != "pending":
+                        attempt.usage = usage.get("qpu_charge_time_seconds")
+        if attempt != before:
+            self.store.record(job)
 
 
-def patiently(sampler: Sampler, pubs: list[Any], shots: int) -> Any:
-    """The service takes only a few jobs a minute. One that it turns away can be sent again."""
+def would_fail_again(job: Job) -> bool:
+    """Return whether the service found the job invalid, or failed it twice for the same reason."""
+    errors = (a for a in job.attempts if a.status == "ERROR" and not a.ran_too_long)
+    reasons = Counter(a.reason for a in errors if a.reason and BATCH_EXPIRED not in a.reason)
+    return any(times > 1 or re.search(INVALID, reason) for reason, times in reasons.items())
+
+
+def explain(jobs: Sequence[Job]) -> str:
+    """Say why the worst of these jobs has no counts, what they were billed, and what comes next."""
+    job = max(jobs, key=lambda j: (would_fail_again(j), bool(j.id), j.attempts[-1].ran_too_long))
+    last = next((a for a in job.attempts if a.id == job.id), job.attempts[-1])
+    costs = [(a.cost, a.usage is None) for each in jobs for a in each.attempts]
+    bill = f"{'up to ' * any(open_ for _, open_ in costs)}{sum(cost for cost, _ in costs):,g}"
+    force = f"To pay for it again, delete it at IBM and remove {job.tag}.json from the store"
+    if last.status == "NOT FOUND":
+        what = f"This account has no job {last.id}; use the account that sent it. {force}"
+    elif last.status not in FAILED:
+        what = f"The job {last.id} has ended, but no result came. Another run asks again. {force}"
+    else:
+        what = f"The job {last.id} ended as {last.status} ({last.reason}). "
+        if would_fail_again(job):
+            what += f"It would fail again, so it is not sent again. {force}"
+        else:
+            what += "It is sent again" + " in shorter jobs, with more time" * last.ran_too_long
+            what += " when its circuits are next asked for"
+    return f"{what}. The attempts without counts were billed {bill} QPU seconds."
+
+
+def patiently(sampler: Sampler, pubs: list[Any], shots: int) -> str:
+    """Submit a job and return its id. If the service's rate limit refuses it, wait and repeat."""
     for _ in range(RATE_LIMIT_TRIES):
         try:
-            return sampler.run(pubs, shots=shots)
-        except IBMRuntimeError as error:
+            return str(sampler.run(pubs, shots=shots).job_id())
+        except exceptions.IBMRuntimeError as error:
             if "429 Client Error" not in str(error):
                 raise
         time.sleep(RATE_LIMIT_PAUSE)
-    return sampler.run(pubs, shots=shots)
+    return str(sampler.run(pubs, shots=shots).job_id())
 
 
-def counts_of(job: Job, bits: BitArray, shots: int) -> dict[str, Any]:
+def counts_of(job: Job, result: PrimitiveResult, shots: int) -> dict[str, Any]:
+    bits = result[0].data.bits
     if bits.shape != (len(job.rows),) or bits.num_shots != shots:
-        raise DeviceError(
-            f"the job {job.id} did not run the circuits and shots that were asked for"
-        )
+        raise DeviceError(f"the job {job.id} ran other circuits or shots than were asked for")
     counts: dict[str, Any] = {"row": [], "outcome": [], "count": []}
     for row, packed in enumerate(bits.array):
         # BitArray.get_counts would take each of millions of shots through Python.

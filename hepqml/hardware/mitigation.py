@@ -8,7 +8,7 @@ FLOOR_SIGMAS = 3
 
 
 def survival(diagonal: np.ndarray, n_qubits: int, shots: float) -> np.ndarray:
-    """Each event's lambda, from the measured K(x, x), which would be 1 without noise (G2)."""
+    """Return each event's lambda (G2), from its measured K(x, x), which is 1 without noise."""
     floor = 0.5**n_qubits
     lost = diagonal <= floor + FLOOR_SIGMAS * np.sqrt(floor * (1 - floor) / shots)
     if lost.any():
@@ -23,13 +23,13 @@ def survival(diagonal: np.ndarray, n_qubits: int, shots: float) -> np.ndarray:
 def mitigated(
     raw: np.ndarray, rows: np.ndarray | float, columns: np.ndarray | float, n_qubits: int
 ) -> np.ndarray:
-    """Equation G3 for these survival probabilities, kept to the range of a fidelity."""
+    """Apply equation G3 with these survival probabilities, and keep the result within [0, 1]."""
     both = np.reshape(rows, (-1, 1)) * np.reshape(columns, (1, -1))
     return np.clip((raw - 0.5**n_qubits * (1 - both)) / both, 0, 1)
 
 
 def repaired(matrix: np.ndarray) -> np.ndarray:
-    """With a diagonal of 1 and no negative eigenvalue. A matrix that has both stays as it is."""
+    """Give a matrix a diagonal of 1, and remove its negative eigenvalues."""
     matrix = matrix.copy()
     np.fill_diagonal(matrix, 1)
     values, vectors = np.linalg.eigh(matrix)

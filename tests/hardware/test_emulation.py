@@ -128,8 +128,8 @@ def test_the_overlap_is_a_chain_in_two_layers_with_a_barrier():
 def test_validation_catches_what_local_mode_would_run():
     circuit = QuantumCircuit(5)
     circuit.cx(0, 4)
-    with pytest.raises(InputError, match=r"no working gate cx on the qubits \(0, 4\)"):
-        transpiling.validate(circuit, fake_backend("fake_belem").target)
+    broken = transpiling.missing_gate(circuit, fake_backend("fake_belem").target)
+    assert broken == "gate cx on the qubits (0, 4)"
 
 
 def test_mitigation_halves_the_error_on_cairo(sm):
@@ -193,7 +193,7 @@ def test_a_diagonal_at_the_noise_floor_is_an_error():
     [
         ({"backend": "fake_kairo"}, "closest names are fake_cairo"),
         ({"backend": "cairo"}, "starts with fake_ or ibm_"),
-        ({"backend": "fake_belem"}, "6 features need as many qubits, and the device has 5"),
+        ({"backend": "fake_belem"}, "needs 6 qubits, and the device has 5"),
         ({"shots": 0}, "shots must be a whole number"),
         ({"qubits": [0, 1]}, "qubits must name 6"),
         ({"mitigate": "yes"}, "mitigate must be"),

@@ -21,41 +21,29 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from hepqml import QSVC, VQC, DeviceError, DeviceKernel, DeviceVQC, InputError, QuantumKernel
-from hepqml.hardware import cost
-from hepqml.hardware.ledger import Ledger
+from hepqml.hardware.store import JobStore
+from hepqml.hardware.transpiling import layout
 from hepqml.run import shipped
+from hepqml.run.results import Results
 
 X = np.random.default_rng(0).uniform(-2, 2, (100, 2))
+STORED = Path(__file__).parents[1] / "stored"
 KERNEL, FOUR = QuantumKernel(), X[:4]
-
-
-@pytest.fixture
-def device(cloud, tmp_path, monkeypatch):
-    """Makes objects that share a store, as separate runs would. Four events need five jobs."""
-    monkeypatch.setattr(cost, "MAX_VALUES", 8)
-    usual = {"backend": "ibm_stub", "shots": 4000, "budget": 60, "store": tmp_path / "store"}
-    return lambda kernel=KERNEL, **changes: DeviceKernel(kernel, **usual | changes)
 
 
 def assert_right(matrix):
     np.testing.assert_allclose(matrix, KERNEL(FOUR), atol=0.03)
 
 
-def test_jobs_are_few_valid_and_all_sent_before_any_wait(cloud):
-    assert DeviceKernel(KERNEL, "ibm_stub", budget=800).submit(X[:20]) == ["job0"]
-    cloud.jobs.clear()
-    cloud.calls.clear()
-    cloud.state, kernel = "Queued", DeviceKernel(KERNEL, "ibm_stub", budget=18_000, timeout=0)
-    assert kernel.estimate(X + 1) == (5050, 10_000, 6, pytest.approx(12 + 5050 * 3.5))
-    with pytest.raises(TimeoutError, match="6 queued"):
-        kernel(X + 1)
-    assert cloud.calls[:8] == ["submit"] * 6 + ["close", "status"]
-    assert {job["session_id"] for job in cloud.jobs.values()} == {"batch-0"}
-    assert cloud.jobs["job0"]["limit"] == 2 * 3502 + 10
+def test_jobs_are_valid_and_all_sent_before_any_wait(cloud):
+    cloud.queueing, kernel = True, DeviceKernel(KERNEL, "ibm_stub", budget=300, timeout=0)
+    assert kernel.estimate(X[:10])[:4] == (55, 10_000, 4, pytest.approx(8 + 55 * 3.5))
+    with pytest.raises(TimeoutError, match="4 queued"):
+        kernel(X[:10])
+    assert cloud.calls[:6] == ["submit"] * 4 + ["close", "status"]
+    assert cloud.jobs["job0"]["limit"] == 75
     programs = [cloud.program(name) for name in cloud.jobs]
-    assert [p.shots * len(p.items[0].circuit_arguments) for p in programs] == [10**7] * 5 + [
-        500_000
-    ]
+    assert [len(p.items[0].circuit_arguments) for p in programs] == [16, 16, 16, 7]
     validate_isa_circuits(
         [programs[0].items[0].circuit], QiskitRuntimeService().backend("ibm_stub").target
     )
@@ -65,20 +53,19 @@ def test_nothing_is_sent_without_a_budget_that_covers_it(cloud, device):
     with pytest.raises(InputError, match=r"about 24 QPU seconds\. Nothing is submitted without"):
         device(budget=None)(FOUR)
     with pytest.raises(
-        InputError, match=r"fit: 2,857 shots of each, or 8 circuits, .* of 3 events"
+        InputError, match=r"up to 40, .* 2,857 shots of each, or 8 circuits, .* 3 e"
     ):
-        device(budget=20)(FOUR)
+        device(budget=35)(FOUR)
     assert not cloud.calls
-    assert_right(device(budget=20, shots=2857)(FOUR))
+    assert_right(device(budget=35, shots=2857)(FOUR))
 
 
-def test_a_slow_device_is_costed_by_its_own_timing(cloud, device, monkeypatch):
-    usual = cloud.backend_configuration("ibm_stub")
-    slow = {"default_rep_delay": 4000, "rep_delay_range": [0, 5000]}
-    monkeypatch.setattr(cloud, "backend_configuration", lambda **_: usual | slow)
-    with pytest.raises(InputError, match=r"need about 17\d QPU seconds"):
-        device()(FOUR)
-    assert not cloud.jobs
+def test_an_estimate_needs_no_account(cloud, device, tmp_path):
+    cloud.account.unlink()
+    assert device().estimate(FOUR) == (10, 4000, 5, pytest.approx(24), 40, None, np.inf)
+    assert not (tmp_path / "store").exists()
+    with pytest.raises(InputError, match="without a budget"):
+        device(budget=None)(FOUR)
 
 
 def test_clones_share_one_budget_and_one_set_of_runs(cloud):
@@ -87,7 +74,7 @@ def test_clones_share_one_budget_and_one_set_of_runs(cloud):
         QSVC(kernel), {"C": [1, 2, 3, 4]}, cv=[(np.arange(6), np.arange(6, 8))], refit=False
     ).fit(X[:8], y)
     assert len(cloud.jobs) == 2
-    with pytest.raises(InputError, match="but 10 of the budget are left"):
+    with pytest.raises(InputError, match="but 9 of the budget are left"):
         QSVC(kernel).fit(X[10:34], np.arange(24) % 2)
 
 
@@ -98,20 +85,20 @@ def test_a_rerun_sends_only_what_is_missing(cloud, device, moment, error):
     with pytest.raises((DeviceError, KeyboardInterrupt)):
         device()(FOUR)
     assert len(cloud.jobs) == 2 + (moment == "after")
-    assert_right(device(budget=15)(FOUR))
+    assert_right(device(budget=24)(FOUR))
     assert len(cloud.jobs) == 5
 
 
 @pytest.mark.parametrize("writes", [0, 1, 4, 9, 10, 13])
 def test_a_kill_at_any_write_costs_nothing(cloud, device, monkeypatch, writes):
-    record, left = Ledger.record, iter(range(writes, -99, -1))
+    record, left = JobStore.record, iter(range(writes, -99, -1))
 
-    def dying(ledger, job):
+    def dying(store, job):
         if not next(left):
             raise KeyboardInterrupt
-        record(ledger, job)
+        record(store, job)
 
-    monkeypatch.setattr(Ledger, "record", dying)
+    monkeypatch.setattr(JobStore, "record", dying)
     with pytest.raises(KeyboardInterrupt):
         device()(FOUR)
     assert_right(device()(FOUR))
@@ -120,9 +107,10 @@ def test_a_kill_at_any_write_costs_nothing(cloud, device, monkeypatch, writes):
 
 def test_a_job_whose_answer_was_lost_is_charged_once(cloud):
     kernel, cloud.after[1] = (
-        DeviceKernel(KERNEL, "ibm_stub", 1000, budget=30),
+        DeviceKernel(KERNEL, "ibm_stub", 1000, budget=40),
         RequestsApiError("reset"),
     )
+    cloud.queueing = True
     with pytest.raises(DeviceError):
         kernel.submit(X[:12])
     assert kernel.submit(X[:12]) == ["job0"]
@@ -131,7 +119,8 @@ def test_a_job_whose_answer_was_lost_is_charged_once(cloud):
 
 
 def test_threads_cannot_overspend(cloud):
-    kernel = DeviceKernel(KERNEL, QiskitRuntimeService().backend("ibm_stub"), 100, budget=5)
+    kernel = DeviceKernel(KERNEL, QiskitRuntimeService().backend("ibm_stub"), 100, budget=10)
+    cloud.queueing = True
 
     def submit(gamma):
         with suppress(InputError):
@@ -143,19 +132,14 @@ def test_threads_cannot_overspend(cloud):
     assert len(cloud.jobs) == 2
 
 
-def test_a_vanished_job_is_named_and_one_with_no_result_is_run_again(cloud, device, monkeypatch):
+def test_a_job_that_the_account_does_not_have_is_named(cloud, device):
     device().submit(FOUR)
-    vanished, results = cloud.jobs.pop("job4"), cloud.job_results
-    with pytest.raises(DeviceError, match=r"no job job4\. .* remove hepqml-\w+\.json"):
+    vanished = cloud.jobs.pop("job4")
+    with pytest.raises(DeviceError, match=r"no job job4; .* remove hepqml-\w+\.json"):
         device()(FOUR)
     cloud.jobs["job4"] = vanished
-    monkeypatch.setattr(
-        cloud, "job_results", lambda job_id: "" if job_id == "job0" else results(job_id)
-    )
-    with pytest.raises(DeviceError, match="1 of 5 jobs failed"):
-        device()(FOUR)
-    assert device().estimate(FOUR).circuits == 2
     assert_right(device()(FOUR))
+    assert len(cloud.jobs) == 5
 
 
 def test_a_vqc_that_was_trained_again_finds_its_counts(cloud):
@@ -166,27 +150,21 @@ def test_a_vqc_that_was_trained_again_finds_its_counts(cloud):
         assert DeviceVQC(model, "ibm_stub", 100).estimate(FOUR).circuits == circuits
 
 
-def test_even_a_lost_store_is_not_paid_for_again(cloud, device, tmp_path):
-    first = device()(FOUR)
-    shutil.rmtree(tmp_path / "store")
-    np.testing.assert_array_equal(device()(FOUR), first)
-    assert len(cloud.jobs) == 5
-
-
 def test_a_queue_times_out_and_only_failed_jobs_are_sent_again(cloud, device, capsys):
-    cloud.state = "Queued"
+    cloud.queueing = True
     with pytest.raises(TimeoutError, match=r"5 queued\. They keep their places"):
         device(timeout=1.5)(FOUR)
     assert "5 queued" in capsys.readouterr().err
     kernel = device(budget=0)
     assert len(kernel.submit(FOUR)) == 5
+    cloud.jobs["job1"]["state"] = {"status": "Cancelled"}
     cloud.finish()
-    cloud.state, cloud.jobs["job1"]["state"] = "Failed", {"status": "Cancelled"}
+    cloud.queueing, cloud.failure = False, {"status": "Failed"}
     with pytest.raises(InputError, match="2 circuits of 4,000 shots"):
         kernel(FOUR)
-    with pytest.raises(DeviceError, match="1 of 5 jobs failed"):
+    with pytest.raises(DeviceError, match=r"2 circuit\(s\) gave no counts"):
         device()(FOUR)
-    cloud.state = "Completed"
+    cloud.failure = None
     assert_right(device()(FOUR))
     assert len(cloud.jobs) == 7
 
@@ -237,8 +215,9 @@ def test_stored_counts_need_no_account(cloud, device, tmp_path):
         device()(X[:5])
 
 
-def test_a_store_of_format_1_opens(cloud):
-    store = Path(__file__).parents[1] / "stored" / "device_1"
+@pytest.mark.parametrize("name", ["device_1", "device_2"])
+def test_a_store_of_each_format_opens(cloud, name):
+    store = STORED / name
     expected, kernel = (
         np.load(store / "expected.npz"),
         DeviceKernel(KERNEL, "ibm_stub", 4000, store=store),
@@ -251,10 +230,32 @@ def test_a_store_of_format_1_opens(cloud):
     assert not cloud.calls
 
 
+def test_a_store_of_format_1_grows_on_its_own_qubits(cloud, tmp_path):
+    store = shutil.copytree(STORED / "device_1", tmp_path / "store")
+    events = np.vstack([np.load(store / "expected.npz")["X"], X[9]])
+    matrix = DeviceKernel(KERNEL, "ibm_stub", 4000, budget=20, store=store)(events)
+    np.testing.assert_allclose(matrix, KERNEL(events), atol=0.03)
+    (item,) = cloud.program(*cloud.jobs).items
+    assert (len(item.circuit_arguments), layout(item.circuit)) == (5, [1, 2])
+
+
+def test_unfinished_jobs_of_format_1_are_not_paid_for_again(cloud, device, tmp_path):
+    """The first was written off after an empty answer, and the second never got its id."""
+    device().submit(FOUR)
+    for number, path in enumerate(tmp_path.glob("store/*/*.json")):
+        job = json.loads(path.read_text())
+        id_ = job.pop("attempts")[0]["id"]
+        cloud.jobs[id_]["tags"].pop()
+        job |= {"version": 1, "id": id_ if number > 1 else None, "failed": [id_] * (number == 0)}
+        path.write_text(json.dumps(job))
+    assert_right(device(budget=None)(FOUR))
+    assert len(cloud.jobs) == 5
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "newer format"),
+        ('"version": 2', '"version": 3', "newer format"),
         ('"shots": 4000', '"shots": 400', "another experiment"),
         ('"counts"', "", "damaged"),
     ],
@@ -267,17 +268,22 @@ def test_a_changed_file_is_refused(cloud, device, tmp_path, old, new, message):
         device()(X[:1])
 
 
-def test_the_account_reaches_no_log_warning_error_store_or_pickle(cloud, device, tmp_path):
-    secrets, logged = (cloud.token, cloud.name, "0000:1111", "0000%3A1111"), []
+def test_the_account_reaches_no_log_warning_error_store_or_pickle(
+    cloud, device, tmp_path, monkeypatch
+):
+    secrets, logged = (cloud.token, cloud.free["name"], "0000:1111", "0000%3A1111"), []
     handler = logging.Handler()
     handler.emit = lambda record: logged.append(record.getMessage())
     logging.getLogger("qiskit_ibm_runtime").addHandler(handler)
     try:
         backend = QiskitRuntimeService().backend("ibm_stub")
-        assert cloud.name in "".join(logged)  # left alone, the runtime does log it
+        assert cloud.free["name"] in "".join(logged)  # left alone, the runtime does log it
         logged.clear()
-        cloud.usage = {"usage_limit_reached": True}
-        cloud.before[2] = RequestsApiError(f"{cloud.token} on {cloud.name}, {cloud._instance}")
+        # The plan runs out after the check, so the runtime warns with a link to the instance.
+        monkeypatch.setattr(
+            type(cloud.client(None)), "cloud_usage", lambda _: {"usage_limit_reached": cloud.billed}
+        )
+        cloud.before[2] = RequestsApiError(f"{cloud.token} on {cloud.free}")
         with (
             pytest.warns(UserWarning, match="no more time") as warned,
             pytest.raises(DeviceError) as raised,
@@ -312,12 +318,18 @@ def test_the_manuals_examples_run(cloud, tmp_path, monkeypatch):
 def test_the_free_accounts_example_runs_once_and_fits(cloud, tmp_path, monkeypatch):
     """The notebook's cells run in this process, where the service is the stub."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Results, "figure", lambda *_, **__: None)
     given = yaml.safe_load((shipped.ROOT / "params/examples/free_account.yaml").read_text())
     given |= {
         "kernel_backend": "ibm_stub",
         "vqc_backend": "ibm_stub",
         "kernel_qubits": 2,
         "vqc_layers": 1,
+        "n_train": 100,
+        "n_test": 100,
+        "kernel_scan": ["fake_belem"],
+        "vqc_scan": ["fake_belem"],
+        "shots_scan": [30, 100],
     }
     cells = nbformat.read(shipped.find_notebook("07"), 4).cells
     parameters, *steps = (cell.source for cell in cells if cell.cell_type == "code")
@@ -327,12 +339,19 @@ def test_the_free_accounts_example_runs_once_and_fits(cloud, tmp_path, monkeypat
         exec("\n".join(steps), names := names | given | changes)
         return names
 
-    with pytest.raises(InputError, match=r"need a budget of 41\d QPU seconds, and it is 300"):
+    with pytest.raises(InputError, match=r"need a budget of 5[45]\d QPU seconds, and it is 300"):
         run(budget=300)
-    assert not cloud.calls
+    cloud.allowance = 500
+    with pytest.raises(InputError, match="the plan 'open' has 500"):
+        run()
+    cloud.allowance, cloud.configuration["default_rep_delay"] = 600, 450  # the first matrix fits
+    with pytest.raises(InputError, match=r"need a budget of 7\d\d QPU seconds"):
+        run()
+    assert not cloud.jobs
+    cloud.configuration["default_rep_delay"] = 250
     first = run()
-    assert 400 < first["purse"].spent < given["budget"] < 600
-    assert first["where"] == "measured on ibm_stub"
-    (tmp_path / "account.json").unlink()
+    assert first["allowance"].spent == first["usage"].usage.sum() == cloud.billed < given["budget"]
+    assert all("measured on ibm" in line for line in first["lines"][:2])
+    cloud.account.unlink()
     assert run(budget=None)["lines"] == first["lines"]
-    assert len(cloud.jobs) == 3
+    assert len(cloud.jobs) == 9
