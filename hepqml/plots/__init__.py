@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hepqml.plots.devices import qubit_layout
 from hepqml.plots.diagrams import circuit
 from hepqml.plots.layout import panels
 from hepqml.plots.lines import curves, intervals
@@ -19,6 +20,7 @@ __all__ = [
     "intervals",
     "literal",
     "panels",
+    "qubit_layout",
     "steps",
     "styles",
     "use_style",

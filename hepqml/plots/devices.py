@@ -1,55 +1,40 @@
-"""A device's qubits, and what its time buys."""
+"""A device's qubits and their couplings."""
 
-from collections.abc import Iterable
-from itertools import cycle
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-import networkx as nx
-import pandas as pd
 from matplotlib.figure import Figure
 
-from hepqml.plots.style import BLUE, GREY, SAMPLE_COLOURS, legend_above, literal, panels
+from hepqml.plots.layout import Where, axes_for, finish
+from hepqml.plots.style import styles
 
 
-def qubit_layout(couplings: Iterable[tuple[int, int]], used: list[int], title: str) -> Figure:
-    """Fig. 10 of Schuhmacher et al.: the qubits in use, among those up to six steps away."""
+def qubit_layout(
+    couplings: Iterable[tuple[int, int]], used: Sequence[int], ax: Where = None, **settings: Any
+) -> Figure:
+    """Draw the qubits in use, among those of the device that are up to six couplings away.
+
+    Parameters
+    ----------
+    couplings : list of pairs of int
+        The qubits that share a two-qubit gate, as `DeviceKernel.couplings` returns them.
+    used : list of int
+        The qubits to highlight.
+    ax : Axes, optional
+        Where to draw.
+    **settings
+        Passed to `Axes.set`, such as `title`.
+    """
+    import networkx as nx
+
     graph = nx.Graph(list(couplings))
     graph.add_nodes_from(used)
     graph = graph.subgraph(nx.multi_source_dijkstra_path_length(graph, set(used), cutoff=6))
-    figure, (ax,) = panels(1, 1, 2.6)
-    places, chosen = nx.kamada_kawai_layout(graph), graph.subgraph(used)
-    nx.draw(graph, places, ax, node_size=150, node_color="#e4e4e4", edge_color=GREY)
-    nx.draw(
-        chosen,
-        places,
-        ax,
-        node_size=190,
-        node_color="#cfe8f8",
-        edge_color=BLUE,
-        edgecolors=BLUE,
-        width=2.5,
-    )
-    nx.draw_networkx_labels(graph, places, ax=ax, font_size=6)
-    ax.set_title(literal(title, 80))
-    return figure
-
-
-def shots_scan(scan: pd.DataFrame) -> Figure:
-    """A row per model: AUC against shots, and against device time. A line per device and size."""
-    figure, axes = panels(2 * scan.model.nunique(), 2, 2.3, sharey="row")
-    colours = dict(zip(scan.backend.unique(), cycle(SAMPLE_COLOURS), strict=False))
-    for row, (model, table) in enumerate(scan.groupby("model", sort=False)):
-        lines = dict(
-            zip(sorted(set(table.n_train), reverse=True), cycle(("-", "--", ":")), strict=False)
-        )
-        pair = axes[2 * row : 2 * row + 2]
-        for ax, x, label in zip(pair, ("shots", "seconds"), ("shots", "QPU time [s]"), strict=True):
-            for (backend, size), curve in table.groupby(["backend", "n_train"], sort=False):
-                ax.plot(curve[x], curve.auc, lines[size], marker=".", color=colours[backend])
-            ax.set(xscale="log", xlabel=label, title=f"{model}, emulated")
-        for size, line in lines.items() if len(lines) > 1 else ():
-            pair[1].plot([], [], line, color=GREY, label=f"{size:,} training events a class")
-        pair[0].set_ylabel("AUC")
-    for backend, colour in colours.items():
-        axes[0].plot([], [], color=colour, label=literal(backend))
-    legend_above(figure, columns=2)
+    figure, (panel,) = axes_for(ax)
+    places, colour = nx.kamada_kawai_layout(graph), styles(["in use"])["in use"]["color"]
+    nx.draw(graph, places, panel, node_size=150, node_color="0.9", edge_color="0.6")
+    outline = {"edge_color": colour, "edgecolors": colour, "width": 2.5, "linewidths": 2}
+    nx.draw(graph.subgraph(used), places, panel, node_size=210, node_color="white", **outline)
+    nx.draw_networkx_labels(graph, places, ax=panel, font_size=6)
+    finish(figure, [panel], ax is None, settings)
     return figure

@@ -1,0 +1,162 @@
+"""Notebook 07: both papers' runs on a device, what they cost, and what lowers their AUC."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.svm import SVC
+
+from hepqml import study
+from hepqml.data.events import Events
+from hepqml.errors import InputError
+from hepqml.hardware.backends import is_real
+from hepqml.hardware.cost import Estimate
+from hepqml.hardware.frontends import DeviceKernel
+from hepqml.papers import published
+from hepqml.quantum.shots import sample_kernel
+from hepqml.run.results import verbatim
+from hepqml.study.samples import weights_of
+from hepqml.weights import training_weights
+
+# With the usual tolerance, the solver's answer would depend on the last bits of the kernel.
+TOLERANCE = 1e-9
+Kernel = Callable[..., np.ndarray]
+
+
+def provenance(backend: str) -> str:
+    return f"measured on {backend}" if is_real(backend) else f"emulated for {backend}"
+
+
+def reduced(splits: study.Splits, n_train: int, n_test: int) -> study.Splits:
+    """Keep so many events per class in each training set, and in each held-out set."""
+
+    def first(events: Any) -> Any:
+        return events.take(np.hstack([np.flatnonzero(events.labels == k)[:n_test] for k in (0, 1)]))
+
+    held_out = {"validation": first(splits.validation), "test": first(splits.test)}
+    return replace(splits.first(2 * n_train), **held_out)
+
+
+def with_shots(kernel: Kernel, shots: int, seed: int) -> Kernel:
+    """Return the kernel as a perfect device would measure it with so many shots."""
+
+    def measured(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
+        sample_kernel(matrix := np.array(kernel(X, Y)), X, Y, shots, seed)
+        return matrix
+
+    return measured
+
+
+def svm_scores(
+    training: Events, angles: np.ndarray, gram: np.ndarray, unseen: np.ndarray
+) -> np.ndarray:
+    """Fit an SVC to the training matrix, and score the events of a matrix against it."""
+    weights = training_weights(angles, weights_of(training), training.labels)
+    used, svc = np.flatnonzero(weights), SVC(kernel="precomputed", tol=TOLERANCE)
+    svc.fit(gram[np.ix_(used, used)], np.asarray(training.labels)[used], weights[used])
+    return np.asarray(svc.decision_function(unseen[:, used]))
+
+
+def evaluate(kernels: Mapping[str, Kernel], splits: Any, angles: Sequence[Any]) -> pd.DataFrame:
+    """Like `study.evaluate`, but in this process and with no cache, since a device may be paid."""
+    sets = [(splits.training(n), each.training, each.test) for n, each in enumerate(angles)]
+    scores = {
+        name: [svm_scores(events, X, kernel(X, X), kernel(test, X)) for events, X, test in sets]
+        for name, kernel in kernels.items()
+    }
+    return study.from_scores(splits.test, scores, "scrambled").assign(overlap=splits.overlap)
+
+
+def costs(estimates: Mapping[tuple[str, str], Sequence[Estimate]]) -> pd.DataFrame:
+    """Add up the estimates of each experiment and backend."""
+    sums = {"circuits": "sum", "shots": "first", "jobs": "sum", "seconds": "sum", "limit": "sum"}
+    parts = pd.concat(map(pd.DataFrame, estimates.values()), keys=estimates)
+    parts["unasked"] = parts.plan.isna() & (parts.circuits > 0)
+    groups = parts.rename_axis(["experiment", "backend", None]).groupby(level=[0, 1], sort=False)
+    table = groups.agg(sums | {"plan": "first", "seconds_left": "min", "unasked": "any"})
+    table.insert(4, "hours", table.seconds / 3600)
+    return table.reset_index().rename(columns={"seconds": "QPU seconds"})
+
+
+def require_affordable(table: pd.DataFrame, budget: float | None) -> None:
+    """Check that the whole notebook fits the budget and the plan, before any part is sent."""
+    real = table[table.backend.map(is_real)]
+    if (needed := real.limit.sum()) > (budget or 0):
+        given = "none is given" if budget is None else f"it is {budget:,.0f}"
+        problem = f"they need a budget of {needed:,} QPU seconds, and {given}"
+    elif real.unasked.any():
+        problem = "your saved account does not reach the device"
+    elif (short := real[real.groupby("plan").limit.transform("sum") > real.seconds_left]).size:
+        problem = (
+            f"they need {needed:,} QPU seconds, and the plan {short.plan.iloc[0]!r} has "
+            f"{short.seconds_left.iloc[0]:,.0f}. A paid plan has none until `plan` names it"
+        )
+    else:
+        return
+    raise InputError(f"nothing was submitted for the runs on a real device, because {problem}")
+
+
+def kernel_errors(device: DeviceKernel, angles: np.ndarray) -> pd.DataFrame:
+    """Return how far the measured training matrix lies from the exact one, off its diagonal."""
+    modes = {"none": False, "the mean λ (G4)": True, "each event's λ (G2)": "per event"}
+    exact, upper, rows = device.kernel(angles), np.triu_indices(len(angles), 1), []
+    for name, mode in modes.items():
+        K = clone(device).set_params(mitigate=mode)(angles)
+        rows.append((name, K.diagonal().mean(), abs(K - exact)[upper].mean()))
+    return pd.DataFrame(rows, columns=["mitigation", "mean diagonal", "mean error"])
+
+
+def beside_table_1(runs: pd.DataFrame) -> pd.DataFrame:
+    table = study.summarise(runs, "model").rename(columns={"model": "kernel"})
+    table = table.merge(published("schuhmacher_device"), how="left")
+    ours = list(map(study.plus_minus, table.auc, table["std"]))
+    theirs = list(map(study.plus_minus, table.published, table.published_std))
+    return table[["kernel"]].assign(**{"AUC": ours, "the paper's AUC": theirs})
+
+
+def losses(runs: pd.DataFrame, sizes: pd.DataFrame) -> pd.DataFrame:
+    """Return what each step from the full study to the device does to the AUC.
+
+    `sizes` has the exact kernel's runs on the large test set, named "large" and "small".
+    """
+    rows, aucs = [], pd.concat([runs, sizes]).groupby("model").auc.mean()
+    for step, table, before, after in (
+        ("the small training set", sizes, "large", "small"),
+        ("a finite number of shots", runs, "exact", "shots only"),
+        ("the device's noise", runs, "shots only", "noisy"),
+        ("mitigation", runs, "noisy", "mitigated"),
+        ("the device, in all", runs, "exact", "mitigated"),
+    ):
+        change = study.compare(table, [(after, before)]).loc[0, "difference":]
+        rows.append((step, aucs[before], aucs[after], *change))
+    by_chance = aucs["small"], aucs["exact"], aucs["exact"] - aucs["small"], np.nan, np.nan
+    rows.insert(1, ("the small test set, by chance", *by_chance))
+    return pd.DataFrame(rows, columns=["step", "AUC before", "after", "difference", "low", "high"])
+
+
+def kernel_verdict(steps: pd.DataFrame, versus: Any, backend: str, n_train: int) -> str:
+    sample, *_, device = steps.itertuples()
+    if sample.high < device.low:
+        verdict = "the small training set costs more than the device"
+    elif device.high < sample.low:
+        verdict = "the device costs more than the small training set"
+    else:
+        verdict = "the costs of the small training set and of the device cannot be told apart"
+    return (
+        f"**For the kernel, {verdict}** ({verbatim(provenance(backend))}). Training on only "
+        f"{n_train:,} events per class changes the AUC by {study.interval(sample)}. Shots and "
+        f"noise, after mitigation, change it by {study.interval(device)}, to {device.after:.2f}. "
+        f"The quantum kernel is then {study.standing(versus)} the classical RBF kernel."
+    )
+
+
+def vqc_verdict(paired: pd.DataFrame, backend: str) -> str:
+    noise, versus = paired.itertuples()
+    return (
+        f"**For the VQC** ({verbatim(provenance(backend))}), shots and noise change the AUC by "
+        f"{study.interval(noise)}. It is then {study.standing(versus)} the classical SVM, with a "
+        f"difference of {study.interval(versus)}."
+    )
