@@ -14,36 +14,21 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from hepqml._support.store import fingerprint, open_store
+from hepqml._support.store import Entry, entry, fingerprint
 from hepqml._support.validation import require_between, require_whole
 from hepqml.errors import InputError
 from hepqml.models.aware import pixels
 from hepqml.models.aware.networks import RECIPES, Recipe
 from hepqml.models.aware.training import HISTORY, Examples, Training, logits_of, running_on
 from hepqml.models.base import Classifier, own_weights
+from hepqml.weights import training_weights
 
-SCORING_BLOCK = 16_384
+SCORING_BLOCK = 4096
+OUTLYING = 50  # interquartile ranges from the median
 
 
 class AnomalyAware(Classifier, ABC):
-    """A classifier that learns to give anomalies the same probability for every class.
-
-    Parameters
-    ----------
-    awareness : lambda, the weight of l2. With 0, the same epochs are run without anomalies.
-    random_state : seeds the first weights, the batches and the dropout.
-    anomaly_share : how many anomalies are drawn into a batch, per normal event.
-    prior_epochs, epochs : of the prior run, and of the run with awareness that follows it.
-    batch_size, learning_rate : of Adam. These four are by default what suits the network.
-    device : a torch device; by default a GPU if there is one.
-    checkpoint : a folder for the state after each epoch, from which a killed fit of the same data
-        and settings goes on. By default a fit with a seed uses hepqml's cache.
-
-    Attributes
-    ----------
-    history_ : per epoch, its `run`, the losses l1 and l2, and the accuracy.
-    weights_ : the network's parameters, as NumPy arrays.
-    """
+    """A classifier that learns to give anomalies the same probability for every class."""
 
     def __init__(
         self,
@@ -88,32 +73,58 @@ class AnomalyAware(Classifier, ABC):
         anomalies: Any = None,
         anomaly_weight: ArrayLike | None = None,
         validation: tuple[Any, ...] | None = None,
+        prior_run: Any = None,
     ) -> Self:
-        """Events of zero or negative weight are left out.
+        """Train on the normal classes alone, and then with the anomalies as well.
 
-        `validation`, as (X, y) or (X, y, weights), only adds its learning curve to the history.
+        Parameters
+        ----------
+        X : array, DataFrame, Events or JetImages
+            The events of the normal classes.
+        y : array
+            Their classes, of which there are two or more.
+        sample_weight : array, optional
+            Their weights, by default those of X. Negative weights are resampled, and every class
+            is given the same total weight.
+        anomalies : like X
+            The events to be aware of. They are needed unless `awareness` is 0.
+        anomaly_weight : array, optional
+            Their weights, by default their own.
+        validation : (X, y) or (X, y, weights), optional
+            Events that only add their learning curve to `history_`.
+        prior_run : optional
+            The `prior_run_` of a fit with the same normal events, seed and schedule. The result
+            is the same without it, but the prior run is then repeated.
         """
         values = self._start(X)
-        classes, target, weights = self._labels(X, y, sample_weight, len(values))
+        classes, target, weights = self._classes(X, y, sample_weight, values)
         (recipe, prior_epochs), used, held = self._recipe(), weights > 0, None
-        self._learn_inputs(values[used])
-        normal = Examples(self._inputs(values[used]), weights[used], target[used])
+        values, weights, target = values[used], weights[used], target[used]
+        seed = int(np.random.default_rng(self.random_state).integers(2**62))
+        # Without a seed, the key still finds the checkpoint in a folder that the user has named.
+        known = None if self.random_state is None else seed
+        key = fingerprint((recipe, prior_epochs, known, values, weights, target))
+        prior_key, prior = prior_run or (key, None)
+        if prior_key != key:
+            raise InputError("prior_run comes from a fit with other events, settings or seed")
+        self._learn_inputs(values)
+        normal = Examples(self._inputs(values), weights, target)
         if validation is not None:
-            unseen, labels, shares = self._validation(
+            unseen, labels, signed = self._validation(
                 validation, classes, lambda X: self._checked(X, "validation images")
             )
-            held = Examples(self._inputs(unseen), shares, labels)
+            balanced = signed / np.bincount(labels, signed)[labels]
+            held = Examples(self._inputs(unseen), balanced, labels)
         shown = self._anomalies(anomalies, anomaly_weight) if self.awareness else None
-        settings = recipe, prior_epochs, self.awareness, self.anomaly_share, normal, shown, held
-        training = Training(
-            *settings, int(np.random.default_rng(self.random_state).integers(2**62))
-        )
+        strength = self.awareness, self.anomaly_share
+        training = Training(recipe, prior_epochs, *strength, normal, shown, held, seed)
 
-        network = recipe.build(normal.inputs.shape[1], len(classes))
+        network = recipe.build(normal.inputs.shape[1:], len(classes))
         with running_on(self.device) as device:
-            self._history = training.run(network, device, self._checkpoint(settings, device))
+            checkpoint = self._checkpoint((key, strength, shown, held, device.type))
+            self._history, prior = training.run(network, device, checkpoint, prior)
         self.weights_ = {k: v.cpu().numpy().copy() for k, v in network.state_dict().items()}
-        self.classes_, self._prior_epochs = classes, prior_epochs
+        self.classes_, self._prior_epochs, self.prior_run_ = classes, prior_epochs, (key, prior)
         return self
 
     def _recipe(self) -> tuple[Recipe, int]:
@@ -135,48 +146,48 @@ class AnomalyAware(Classifier, ABC):
                 "fit, or set awareness=0"
             )
         values = self._checked(anomalies, "anomalies")
-        chances = own_weights(anomalies, weights, len(values))
-        if not (used := chances > 0).any():
-            raise InputError("every weight of the anomalies is zero or negative")
-        return Examples(self._inputs(values[used]), chances[used])
+        chances = training_weights(values, own_weights(anomalies, weights, len(values)))
+        return Examples(self._inputs(values[chances > 0]), chances[chances > 0])
 
-    def _checkpoint(self, settings: object, device: torch.device) -> Path | None:
+    def _checkpoint(self, work: object) -> Entry:
         seeded = isinstance(self.random_state, Integral)
-        if self.checkpoint is None and not seeded:  # two such fits must not become one
-            return None
-        name = fingerprint((settings, self.random_state, device.type))
-        return open_store("networks", self.checkpoint) / f"{name}.pt"
+        return entry(work, self.checkpoint) if seeded or self.checkpoint else Entry(None)
 
     def __getstate__(self) -> dict[str, Any]:
         """A fitted model may be used on another machine, with other folders and no GPU."""
         local = {"checkpoint": None, "device": None} if hasattr(self, "weights_") else {}
-        return dict(super().__getstate__(), **local)
+        state = dict(super().__getstate__(), **local)
+        state.pop("prior_run_", None)
+        return state
 
     @property
     def history_(self) -> pd.DataFrame:
+        """The losses and the accuracy after each epoch."""
         check_is_fitted(self, "weights_")
         table = pd.DataFrame(self._history, columns=HISTORY).astype({"epoch": int})
         table.insert(1, "run", np.where(table.epoch <= self._prior_epochs, "prior", "awareness"))
         return table
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The softmax output, with a column for each of `classes_`."""
+        """Return the softmax output for the events `X`, with a column for each of `classes_`."""
         check_is_fitted(self, "weights_")
-        values, first = self._checked(X, "images"), self.weights_["0.weight"]
-        network = RECIPES[self.network_].build(first.shape[1], len(self.classes_))
+        values = self._checked(X, "images")
+        shape = self._inputs(values[:1]).shape[1:]
+        network = RECIPES[self.network_].build(shape, len(self.classes_))
         network.load_state_dict({name: torch.tensor(v) for name, v in self.weights_.items()})
         with running_on(self.device) as device:
-            network.to(device)
+            network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
             blocks = np.split(values, range(SCORING_BLOCK, len(values), SCORING_BLOCK))
             logits = torch.cat([logits_of(network, self._inputs(b), device) for b in blocks])
         return np.asarray(softmax(logits.double().numpy(), axis=1))
 
     def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class of each of the events `X`."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
     def anomaly_score(self, X: Any) -> np.ndarray:
-        """The entropy of the softmax, from 0 to ln(classes); larger is more anomalous."""
+        """Return the entropy of the output for the events `X`. Larger is more anomalous."""
         return entropy(self.predict_proba(X))
 
 
@@ -185,10 +196,44 @@ def entropy(probabilities: np.ndarray) -> np.ndarray:
 
 
 class AnomalyAwareCNN(AnomalyAware):
-    """For jet images of shape (N, 25, 25), in any unit of pT. See `AnomalyAware`.
+    """A convolutional network for jet images, trained with Anomaly Awareness.
 
-    `network` is "lean", which turns each jet to one pose first, or Khosa et al.'s "reference".
+    The images may have any size, with square pixels, and any unit of transverse momentum.
+
+    Parameters
+    ----------
+    awareness : float, default 0.5
+        λ, the weight of the anomalies' loss. With 0, the same epochs are run without anomalies.
+    random_state : int, optional
+        Seeds the initial weights, the batches and the dropout.
+    anomaly_share : float, default 0.5
+        The number of anomalies that are drawn into a batch, per normal event.
+    prior_epochs, epochs : int, optional
+        The lengths of the prior run, and of the run with awareness that follows it.
+    batch_size : int, optional
+    learning_rate : float, optional
+        The settings of Adam. By default, these and the epochs are chosen to suit the network.
+    device : str, optional
+        A torch device. By default it is a GPU if there is one.
+    checkpoint : path, optional
+        A folder for the state after each epoch. A fit that was killed goes on from there, if its
+        events and settings are the same. By default, a fit with a seed uses hepqml's cache.
+    network : {"lean", "reference"}, default "lean"
+        A small network, for which each jet is first rotated, or the network of Khosa et al.
+
+    Attributes
+    ----------
+    history_ : DataFrame
+        For each epoch, its `run`, the losses `l1` and `l2`, and the accuracy.
+    weights_ : dict
+        The network's parameters, as NumPy arrays.
+    prior_run_ : object
+        The state after the prior run, for `fit(prior_run=...)`. It is not saved with the model.
+    image_shape_ : (int, int)
+        The rows and columns of the training images.
     """
+
+    image_shape_ = (25, 25)  # of the saved models that do not state theirs
 
     def __init__(
         self,
@@ -211,10 +256,12 @@ class AnomalyAwareCNN(AnomalyAware):
         if self.network not in ("lean", "reference"):
             raise InputError(f'network must be "lean" or "reference", not {self.network!r}')
         self.network_ = self.network
-        return pixels.checked_images(X)
+        values = pixels.checked_images(X)
+        self.image_shape_ = values.shape[1:]
+        return values
 
     def _checked(self, X: Any, what: str) -> np.ndarray:
-        return pixels.checked_images(X, what)
+        return pixels.checked_images(X, what, self.image_shape_)
 
     def _inputs(self, values: np.ndarray) -> np.ndarray:
         return (pixels.aligned if self.network_ == "lean" else pixels.grey_levels)(values)
@@ -226,14 +273,56 @@ class AnomalyAwareCNN(AnomalyAware):
 
 
 class AnomalyAwareMLP(AnomalyAware):
-    """For a table of features, which it standardises itself. See `AnomalyAware`."""
+    """A dense network for a table of features, trained with Anomaly Awareness.
+
+    It standardises the features itself.
+
+    Parameters
+    ----------
+    awareness : float, default 0.5
+        λ, the weight of the anomalies' loss. With 0, the same epochs are run without anomalies.
+    random_state : int, optional
+        Seeds the initial weights, the batches and the dropout.
+    anomaly_share : float, default 0.5
+        The number of anomalies that are drawn into a batch, per normal event.
+    prior_epochs, epochs : int, optional
+        The lengths of the prior run, and of the run with awareness that follows it.
+    batch_size : int, optional
+    learning_rate : float, optional
+        The settings of Adam. By default, these and the epochs are chosen to suit the network.
+    device : str, optional
+        A torch device. By default it is a GPU if there is one.
+    checkpoint : path, optional
+        A folder for the state after each epoch. A fit that was killed goes on from there, if its
+        events and settings are the same. By default, a fit with a seed uses hepqml's cache.
+
+    Attributes
+    ----------
+    history_ : DataFrame
+        For each epoch, its `run`, the losses `l1` and `l2`, and the accuracy.
+    weights_ : dict
+        The network's parameters, as NumPy arrays.
+    prior_run_ : object
+        The state after the prior run, for `fit(prior_run=...)`. It is not saved with the model.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(600, 2)) + [[-3, 0], [3, 0], [3, 6]] * 200
+    >>> y = np.arange(600) % 3
+    >>> model = AnomalyAwareMLP(random_state=0).fit(X[y < 2], y[y < 2], anomalies=X[y == 2])
+    >>> model.anomaly_score([[3, 0], [3, 6]]).argmax().item()
+    1
+    """
 
     def _start(self, X: Any) -> np.ndarray:
         self.network_ = "dense"
         return self._features(X, reset=True)
 
     def _learn_inputs(self, values: np.ndarray) -> None:
-        self.scaler_ = StandardScaler().fit(values)
+        # One wild value must not set the scale of its column.
+        low, median, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
+        wild = (abs(values - median) > OUTLYING * (high - low)) & (high > low)
+        self.scaler_ = StandardScaler().fit(np.where(wild, np.nan, values))
 
     def _checked(self, X: Any, what: str) -> np.ndarray:
         return self._features(X)
