@@ -1,14 +1,13 @@
 """Notebook 06: a window on the network's output, and the cross-section that it could discover."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from hepqml.errors import InputError
 from hepqml.metrics.counting import CUT_BACKGROUND, MIN_BACKGROUND
-from hepqml.studies.awareness import Fit
-from hepqml.studies.populations import Populations
+from hepqml.papers.awareness_samples import Classes
 
 EDGES = np.linspace(0, 1, 41)
 WINDOWS = np.array(np.triu_indices(len(EDGES), 1))  # each one's first and last edge
@@ -16,31 +15,28 @@ DISCOVERY = 5
 
 
 def efficiencies(outputs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """In each window: the share of a population, and the effective number of its events."""
-    shares = weights / weights.sum()
+    """Return a sample's efficiency in each window, and the effective number of its events there."""
+    fractions = weights / weights.sum()
     below = (
-        np.r_[0, np.histogram(outputs, EDGES, weights=w)[0].cumsum()] for w in (shares, shares**2)
+        np.r_[0, np.histogram(outputs, EDGES, weights=w)[0].cumsum()]
+        for w in (fractions, fractions**2)
     )
     inside, variance = (total[WINDOWS[1]] - total[WINDOWS[0]] for total in below)
     return inside, np.maximum(inside, 0) ** 2 / np.maximum(variance, 1e-15)
 
 
 def window_scan(
-    populations: Populations, fit: Fit, signal: str, cross_sections: Sequence[float], which: str
+    data: Classes, output: np.ndarray, signal: str, cross_sections: Sequence[float], which: str
 ) -> pd.DataFrame:
-    """R = eS / sqrt(sum sigma_B eB) in every window, and the events that support it.
+    """Return R = eS / sqrt(sum sigma_B eB) in every window, and the events that support it.
 
-    That is the number of the scarcer class: many top jets say nothing of the QCD in a window.
+    The support is that of the scarcer class: many top jets say nothing of the QCD in a window.
     """
     if len(cross_sections) != 2 or min(cross_sections) <= 0:
         raise InputError("jet_cross_sections must hold two positive numbers, in fb")
-    (*normal, found), counts = zip(
-        *(
-            efficiencies(getattr(fit, which)[name][:, 1], populations.sets[name][which].weights)
-            for name in (*populations.normal, signal)
-        ),
-        strict=True,
-    )
+    parts = (data.part([name], which) for name in (*data.normal, signal))
+    scans = (efficiencies(output[part.index], part.weight.to_numpy()) for part in parts)
+    (*normal, found), counts = zip(*scans, strict=True)
     background = np.dot(cross_sections, normal)
     return pd.DataFrame(
         {
@@ -55,16 +51,16 @@ def window_scan(
 
 
 def best_windows(
-    populations: Populations, fits: dict[str, Fit], cross_sections: Sequence[float]
+    data: Classes, outputs: Mapping[str, np.ndarray], cross_sections: Sequence[float]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """For each signal: the best window of each width on validation events, and the best of all.
+    """Return each signal's best window of each width on validation events, and its best of all.
 
-    That one is then measured on test events, where it has no R unless they support it too.
+    That window is then measured on test events, where it has no R unless they support it too.
     """
     curves, rows = [], []
-    for signal, fit in fits.items():
+    for signal, output in outputs.items():
         seen, unseen = (
-            window_scan(populations, fit, signal, cross_sections, which)
+            window_scan(data, output, signal, cross_sections, which)
             for which in ("validation", "test")
         )
         seen = seen.assign(signal=signal, width=(seen.high - seen.low).round(3))
@@ -86,6 +82,7 @@ def against_luminosity(windows: pd.DataFrame, luminosities: Sequence[float]) -> 
 
 
 def readable(windows: pd.DataFrame, luminosity: float) -> pd.DataFrame:
+    needed = DISCOVERY / (windows.R * np.sqrt(luminosity))
     spans = [f"{row.low:.3f} to {row.high:.3f}" for row in windows.itertuples()]
     return pd.DataFrame(
         {
@@ -93,8 +90,8 @@ def readable(windows: pd.DataFrame, luminosity: float) -> pd.DataFrame:
             "window": spans,
             "signal efficiency": windows.efficiency,
             "background [fb]": windows.background,
-            "fewest events of a class": windows.support.round().astype(int),
-            "R over that of no window": windows.gain,
-            f"σ at {luminosity:,g} /fb [fb]": DISCOVERY / (windows.R * np.sqrt(luminosity)),
+            "test jets of the scarcer class": windows.support.round().astype(int),
+            "gain in S/√B": windows.gain,
+            f"reach at {luminosity:,g}/fb [fb]": needed,
         }
     )
