@@ -85,11 +85,12 @@ def with_chosen(chosen: pd.DataFrame, selection: str, more: Mapping[str, Any]) -
 
 
 def saved(runs: pd.DataFrame, *keep: str) -> pd.DataFrame:
-    """Return the runs as they are saved: without arrays, and with no pipeline steps in the settings."""
+    """Return the runs without arrays, and with settings that do not name their pipeline step."""
     table = runs.rename(columns={"training_set": "sample"})
     table["settings"] = [re.sub(r'"[^"]+?__', '"', text) for text in table.settings]
     keys = ["model", "selection", "settings", "n_train", "n_features", "sample"]
     table = table.filter([*keys, "seconds", "converged", "validation_auc", "auc", *keep])
+    table = table.sort_values(keys[3:], kind="stable")
     order = table.groupby(keys[:3], sort=False).ngroup()
     return table.iloc[np.lexsort([order, pd.factorize(table.model)[0]])]
 

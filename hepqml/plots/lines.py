@@ -78,6 +78,8 @@ def curves(
     xs = np.sort(table[x].dropna().unique())
 
     def draw(ax: Axes, rows: pd.DataFrame) -> None:
+        if "xscale" in settings:  # before the ticks, which a new scale resets
+            ax.set_xscale(settings["xscale"])
         for name, part in groups(rows, by):
             label = filled(legend, *name) if by else None
             for dash, curve in groups(part, dashes):
@@ -102,13 +104,12 @@ def curves(
                 ax.plot(xs, guide(xs), line, label=literal(text), **GUIDE)
             elif guide is not None:
                 ax.axhline(guide, linestyle=line, label=literal(text), **GUIDE)
-        ax.set_xscale(scale)
         if pd.api.types.is_numeric_dtype(table[x]) and "xticks" not in settings:
             tick_at(ax, xs)
 
-    scale = settings.pop("xscale", "linear")
+    others = {key: value for key, value in settings.items() if key != "xscale"}
     labels = {"xlabel": literal(x), "ylabel": literal(y)}
-    return draw_panels(draw, table, panels, ax, labels | settings)
+    return draw_panels(draw, table, panels, ax, labels | others)
 
 
 def intervals(

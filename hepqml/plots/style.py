@@ -13,7 +13,7 @@ GREY = "#8c8c8c"
 MARKERS = "os^Dv<>PX"
 DASHES = ("-", "--", ":", "-.")
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#000000", "#56b4e9")
 DEFAULTS: dict[Any, Any] = {
     "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
     "axes.spines.right": False,
