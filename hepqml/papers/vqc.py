@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import FunctionTransformer
 
 from hepqml import study
 from hepqml._support.store import stored
@@ -61,10 +62,15 @@ def scan(
     splits = {
         (name, n): each.first(n) for name, each in selections.items() for n in sorted({*sizes})
     }
+    arrays = FunctionTransformer(np.ascontiguousarray)  # checking a table costs as much as a fit
+    options: dict[str, Any] = {
+        "preprocessing": arrays,
+        "n_features": widths,
+        "scan": grids,
+        "describe": converged,
+    }
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return study.evaluate(
-            models, splits, INPUTS[:2], n_features=widths, scan=grids, describe=converged
-        )
+        return study.evaluate(models, splits, INPUTS[:2], **options)
 
 
 def preliminary(selections: Selections) -> Selections:

@@ -1,5 +1,6 @@
 """The diagram of any circuit."""
 
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import matplotlib as mpl
@@ -81,25 +82,28 @@ def circuit(circuit: "QuantumCircuit", *, ax: Axes | None = None, **settings: An
 
 
 def placed_gates(circuit: "QuantumCircuit") -> list[tuple[int, Any, list[int]]]:
-    """Return each gate with its column and qubits. Blocks of gates are opened."""
-    while blocks := [
-        step.name
-        for step in circuit.data
-        if not step.is_standard_gate() and step.name != "unitary" and step.operation.definition
-    ]:
-        circuit = circuit.decompose(blocks)
+    """Return each gate with its column and qubits."""
     free, gates = [0] * circuit.num_qubits, []
-    for step in circuit.data:
-        if wires := [circuit.find_bit(qubit).index for qubit in step.qubits]:
-            span = slice(min(wires), max(wires) + 1)
-            gates.append((column := max(free[span]), step.operation, wires))
-            free[span] = [column + 1] * len(free[span])
+    for gate, wires in opened(circuit, range(circuit.num_qubits)):
+        span = slice(min(wires), max(wires) + 1)
+        gates.append((column := max(free[span]), gate, wires))
+        free[span] = [column + 1] * len(free[span])
     return gates
+
+
+def opened(circuit: "QuantumCircuit", wires: Sequence[int]) -> Iterator[tuple[Any, list[int]]]:
+    """Yield each gate with its qubits, also from within blocks such as a feature map."""
+    for step in circuit.data:
+        qubits = [wires[circuit.find_bit(qubit).index] for qubit in step.qubits]
+        if not step.is_standard_gate() and getattr(step.operation, "definition", None):
+            yield from opened(step.operation.definition, qubits)
+        elif qubits:
+            yield step.operation, qubits
 
 
 def angle_source(gate: Any) -> str:
     """Name the parameter vectors on which a gate's angles depend."""
-    used = {p for angle in gate.params for p in getattr(angle, "parameters", ())}
+    used = {p for angle in getattr(gate, "params", ()) for p in getattr(angle, "parameters", ())}
     return " and ".join(
         sorted({p.vector.name if hasattr(p, "vector") else "parameters" for p in used})
     )

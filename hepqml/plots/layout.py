@@ -16,6 +16,8 @@ from hepqml.errors import InputError
 from hepqml.plots.style import characters, filled, wrapped
 
 NARROWEST, WIDEST = 1.65, 5.6  # a panel's width in inches
+SAVING: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42}
+SAVING |= {"figure.autolayout": False, "figure.constrained_layout.use": False}
 Columns = str | Sequence[str] | None
 Where = Axes | Sequence[Axes] | None
 
@@ -24,8 +26,15 @@ class PaperFigure(Figure):
     """A figure that embeds TrueType fonts in any style, and that Jupyter shows without pyplot."""
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with mpl.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
-            super().savefig(*args, **kwargs)
+        # With a layout engine, even an idle one, matplotlib would draw the whole figure twice.
+        if (engine := self.get_layout_engine()) is not None:
+            engine.execute(self)
+        with mpl.rc_context(SAVING):
+            self.set_layout_engine(None)
+            try:
+                super().savefig(*args, **kwargs)
+            finally:
+                self.set_layout_engine(engine)
 
     def _repr_png_(self) -> bytes:
         self.savefig(image := io.BytesIO(), format="png")
@@ -114,9 +123,8 @@ def draw_panels(
     for (values, rows), panel in zip(parts, axes, strict=True):
         draw(panel, rows)
         if keys or title:
-            panel.set_title(
-                wrapped(filled(title, *values) if keys else title, room(panel)[0] - 0.3)
-            )
+            text = filled(title, *values) if keys else title
+            panel.set_title(wrapped(text, room(panel)[0] - 0.3), y=1)  # finding y is slow
     finish(figure, axes, ax is None, settings)
     return figure
 
@@ -163,7 +171,7 @@ def legend_above(figure: Figure, entries: dict[str, Any]) -> None:
     texts = [wrapped(text, width - 0.8) for text in entries]
     for rows in range(1, len(texts) + 1):
         columns = np.array_split([len(text) + 8 for text in texts], math.ceil(len(texts) / rows))
-        if sum(map(max, columns)) <= characters(width):
+        if sum(map(max, columns)) <= characters(width - 0.2):
             break
     figure.legend(entries.values(), texts, loc="outside upper center", ncols=len(columns))
     lines = rows + sum(text.count("\n") for text in texts)

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from hepqml.errors import InputError
 from hepqml.plots.layout import Columns, Where, as_list, draw_panels, groups, require
 from hepqml.plots.style import DASHES, GREY, filled, literal, styles, wrapped
 
@@ -186,6 +187,8 @@ def styles_by(table: pd.DataFrame, by: str | None) -> dict[tuple, dict[str, Any]
     """Return the style of each group that `groups` makes of the table."""
     if by is None:
         return {(): {"color": "C0", "marker": "o", "linestyle": "-"}}
+    if table[by].isna().any():
+        raise InputError(f"The column {by!r} names what is drawn, but some of its cells are empty.")
     return {(name,): look for name, look in styles(table[by], by).items()}
 
 

@@ -113,12 +113,19 @@ def images(
     **settings
         Anything that `Axes.set` takes, such as `xlabel`.
     """
-    figure, axes = axes_for(ax, len(images), per_row=4, height=1.8, sharex=True, sharey=True)
+    figure, axes = axes_for(
+        ax,
+        len(images),
+        per_row=4,
+        height=min(1.8, mpl.rcParams["figure.figsize"][0] / 2.7),
+        sharex=True,
+        sharey=True,
+    )
     top = max(np.max(image) for image in images.values())
     norm = LogNorm(top / 1e4, top, clip=True)
     for (name, image), panel in zip(images.items(), axes, strict=True):
         drawn = panel.imshow(image, norm=norm, origin="lower", extent=extent, interpolation="none")
-        panel.set_title(wrapped(literal(name), room(panel)[0] - 0.6))
+        panel.set_title(wrapped(literal(name), room(panel)[0] - 0.6), y=1)
     figure.colorbar(drawn, ax=axes, label=label, aspect=30).minorticks_off()
     finish(figure, axes, ax is None, settings)
     return figure

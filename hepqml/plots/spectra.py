@@ -1,8 +1,10 @@
 """Histograms, with labelled bins for the events beyond their range."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,9 +13,13 @@ from matplotlib.ticker import MaxNLocator
 
 from hepqml.plots.layout import Columns, Where, as_list, draw_panels, groups, require, room
 from hepqml.plots.lines import styles_by
-from hepqml.plots.style import DASHES, GREY, filled, literal, wrapped
+from hepqml.plots.style import GREY, filled, literal, wrapped
 
 MAX_PANELS = 48
+FILLS: list[dict[str, Any]] = [
+    {"color": GREY, "fill": True, "alpha": 0.35, "linewidth": 0},
+    {"color": GREY, "hatch": "////", "linewidth": 0.6},
+]
 
 
 def steps(
@@ -44,7 +50,7 @@ def steps(
     edges : (str, str), default ("low", "high")
         The columns of the bins' edges.
     shaded : list, optional
-        The values of `by` whose histograms are filled in grey, such as the background.
+        The values of `by` whose histograms are filled or hatched in grey, such as the background.
     dashed : str, optional
         A column that is true for the histograms to be drawn with dashes.
     legend, panels, ax, **settings
@@ -52,7 +58,7 @@ def steps(
     """
     require(table, y, by, edges, dashed, panels)
     looks = styles_by(table[~table[by].isin(shaded)] if by else table, by)
-    greys = {(name,): str(0.55 - 0.4 * n / len(shaded)) for n, name in enumerate(shaded)}
+    fills = {(name,): fill for name, fill in zip(shaded, cycle(FILLS), strict=False)}
 
     def draw(ax: Axes, rows: pd.DataFrame) -> None:
         finite = [edge for edge in rows[list(edges)].to_numpy().flat if np.isfinite(edge)]
@@ -66,12 +72,10 @@ def steps(
         for name, part in groups(rows, by):
             low, high, values = (part[column].to_numpy(float) for column in (*edges, y))
             values, inside = np.nan_to_num(values), np.isfinite(low) & np.isfinite(high)
-            look: dict[str, Any]
-            if name in greys:
-                look = {"color": greys[name], "fill": True, "alpha": 0.35, "linewidth": 0}
-            else:
-                line = DASHES[1] if dashed and part[dashed].all() else looks[name]["linestyle"]
-                look = {"color": looks[name]["color"], "linestyle": line, "linewidth": 1.2}
+            look = fills.get(name) or {key: looks[name][key] for key in ("color", "linestyle")}
+            if name in looks:
+                look["linewidth"] = 0.85 * mpl.rcParams["lines.linewidth"]
+                look["linestyle"] = "--" if dashed and part[dashed].all() else look["linestyle"]
             label = filled(legend, *name) if by else None
             ax.stairs(values[inside], [*low[inside], high[inside][-1]], label=label, **look)
             for flow, beyond in zip(flows, (np.isinf(low), np.isinf(high)), strict=True):
@@ -83,7 +87,9 @@ def steps(
             place = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
             ax.text(np.mean(flows[flow]), 0.99, flow, rotation=90, size="x-small", **place)
         whole = all(edge % 1 == 0.5 for edge in finite)
-        ticks = MaxNLocator(int(room(ax)[0] * 1.8) + 1, steps=[1, 2, 5, 10], integer=whole)
+        ticks = MaxNLocator(
+            int(room(ax)[0] * 1.5) + 1, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=2 - whole
+        )
         ax.set_xticks([tick for tick in ticks.tick_values(start, end) if start <= tick <= end])
 
     return draw_panels(draw, table, panels, ax, {"ylabel": literal(y)} | settings)
@@ -118,15 +124,13 @@ def histograms(
     keys = [*as_list(by), *as_list(options.get("panels")), *as_list(options.get("dashed"))]
     require(table, x, weight, keys)
     parts = groups(table, keys)
-    edges = bin_edges([rows[x].to_numpy(float) for _, rows in parts], bins)
-    binned = [
-        fractions(rows[x], rows[weight] if weight else None, edges).assign(
-            **dict(zip(keys, names, strict=True))
-        )
+    edges = bin_edges([rows[x] for _, rows in parts], bins)
+    binned = pd.concat(
+        fractions(rows[x], rows.get(weight), edges).assign(**dict(zip(keys, names, strict=True)))
         for names, rows in parts
-    ]
+    )
     labels = {"xlabel": literal(x), "ylabel": "fraction of events per bin"}
-    return steps(pd.concat(binned), "fraction", by, **labels | options)
+    return steps(binned, "fraction", by, **labels | options)
 
 
 def distributions(
@@ -149,38 +153,37 @@ def distributions(
     **options
         `per_row`, `ax` and the other options of `steps`.
     """
-    tables = {name: s if isinstance(s, pd.DataFrame) else s.features for name, s in samples.items()}
-    names = list(next(iter(tables.values())) if features is None else features)
-    binned, labels = [], []
+    tables = [s if isinstance(s, pd.DataFrame) else s.features for s in samples.values()]
+    names, parts = list(tables[0] if features is None else features), []
     for feature in names[:MAX_PANELS]:
-        for table in tables.values():
+        for table in tables:
             require(table, [feature])
-        edges = bin_edges([table[feature].to_numpy(float) for table in tables.values()], 40)
-        for name, sample in samples.items():
-            weights = None if sample is tables[name] else sample.weights
-            rows = fractions(tables[name][feature], weights, edges)
-            binned.append(rows.assign(sample=name, feature=feature))
-        labels.append(
-            literal(f"{feature} [{units[feature]}]" if feature in (units or {}) else feature)
-        )
+        edges = bin_edges([table[feature] for table in tables], 40)
+        for (name, sample), table in zip(samples.items(), tables, strict=True):
+            rows = fractions(table[feature], None if sample is table else sample.weights, edges)
+            parts.append(rows.assign(sample=name, feature=feature))
     defaults = {"shaded": list(samples)[:1], "sharex": False, "title": ""}
     defaults |= {"ylabel": "fraction of events per bin", "yscale": "log", "ylim": (1e-4, 2)}
     if len(names) > MAX_PANELS:
         defaults["xlabel"] = f"the first {MAX_PANELS} of {len(names)} features"
-    figure = steps(pd.concat(binned), "fraction", "sample", panels="feature", **defaults | options)
+    figure = steps(pd.concat(parts), "fraction", "sample", panels="feature", **defaults | options)
     axes = figure.axes if options.get("ax") is None else np.ravel(options["ax"])
-    for ax, label in zip(axes, labels, strict=True):
-        ax.set_xlabel(wrapped(label, room(ax)[0] - 0.3))
+    for ax, feature in zip(axes, names, strict=False):
+        label = f"{feature} [{units[feature]}]" if units and feature in units else feature
+        ax.set_xlabel(wrapped(literal(label), room(ax)[0] - 0.3))
     return figure
 
 
-def bin_edges(columns: Sequence[np.ndarray], bins: Any) -> np.ndarray:
+def bin_edges(samples: Sequence[pd.Series], bins: Any) -> np.ndarray:
     """Return bins over the middle 99% of every sample. Whole numbers get bins of whole width."""
     if np.ndim(bins):
         return np.asarray(bins, float)
-    columns = [values[np.isfinite(values)] for values in columns]
-    ranges = [np.quantile(v, [0.005, 0.995], method="nearest") for v in columns if len(v)]
-    low, high = (np.min(ranges), np.max(ranges)) if ranges else (0, 0)
+    columns = [values[np.isfinite(values)] for values in (s.to_numpy(float) for s in samples)]
+    ends = [np.quantile(v, [0, 0.005, 0.995, 1], method="nearest") for v in columns if len(v)]
+    (least, low), (high, most) = np.min(ends or [[0] * 4], 0)[:2], np.max(ends or [[0] * 4], 0)[2:]
+    # A natural limit, such as zero, is better inside the range than in an underflow bin.
+    near = (high - low) / 8
+    low, high = least if low - least <= near else low, most if most - high <= near else high
     if low == high or all((v == np.rint(v)).all() for v in columns):
         step = np.ceil((high - low + 1) / bins)
         return low - 0.5 + step * np.arange((high - low) // step + 2)
