@@ -15,9 +15,9 @@ PER_CLASS, TRAINING, EPOCHS = 6000, 4200, 20
 
 
 def plain_loop(X: np.ndarray, y: np.ndarray, test: np.ndarray) -> tuple[float, np.ndarray]:
-    """The seconds of training, and the test jets' scores."""
+    """Return the seconds of training, and the test jets' scores."""
     torch.manual_seed(0)
-    layers = networks.reference(1, 2)
+    layers = networks.reference((1, *X.shape[1:]), 2)
     network = nn.Sequential(*(nn.Dropout(x.rate) if hasattr(x, "rate") else x for x in layers))
     optimiser, start = torch.optim.Adam(network.parameters()), time.perf_counter()
     inputs, target = torch.tensor(pixels.grey_levels(X)), torch.tensor(y)
@@ -28,9 +28,8 @@ def plain_loop(X: np.ndarray, y: np.ndarray, test: np.ndarray) -> tuple[float, n
             optimiser.step()
     elapsed = time.perf_counter() - start
     with torch.no_grad():
-        return elapsed, network.eval()(torch.tensor(pixels.grey_levels(test))).softmax(1)[
-            :, 1
-        ].numpy()
+        outputs = network.eval()(torch.tensor(pixels.grey_levels(test))).softmax(1)
+    return elapsed, outputs[:, 1].numpy()
 
 
 if __name__ == "__main__":

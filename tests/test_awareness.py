@@ -12,16 +12,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import entropy
-from sklearn.metrics import log_loss
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from hepqml import AnomalyAwareCNN, AnomalyAwareMLP, InputError, load_events, load_jet_images
+from hepqml import (
+    AnomalyAwareCNN,
+    AnomalyAwareMLP,
+    InputError,
+    load_events,
+    load_jet_images,
+    load_model,
+    save_model,
+)
 from hepqml.models.aware import pixels, training
 from hepqml.models.aware.networks import RECIPES
-from hepqml.studies import reach
-from hepqml.studies.awareness import Fit, Study
-from hepqml.studies.populations import Part, Populations, load_jets
+from hepqml.papers import awareness, awareness_reach
+from hepqml.papers.awareness_samples import Classes, load_jets
 
 SHORT = {"epochs": 2, "prior_epochs": np.int64(1), "random_state": 0}
 
@@ -49,7 +57,9 @@ def test_the_losses_are_the_two_cross_entropies(n_classes, seed):
 
 def test_the_reference_network_has_the_published_size():
     layers = 9 * 30 + 30, 9 * 30 * 30 + 30, 9 * 30 * 40 + 40, 9 * 40 * 40 + 40, 1001 * 300, 301 * 2
-    assert sum(p.numel() for p in RECIPES["reference"].build(1, 2).parameters()) == sum(layers)
+    assert sum(p.numel() for p in RECIPES["reference"].build((1, 25, 25), 2).parameters()) == sum(
+        layers
+    )
 
 
 def test_a_jets_pose_and_scale_do_not_reach_the_network(jets):
@@ -75,14 +85,61 @@ def test_awareness_gathers_anomalies_at_the_centre_of_three_classes():
     assert history.l2.notna().tolist() == (history.run == "awareness").tolist() == [0] * 8 + [1] * 8
 
 
-def test_weights_set_the_probabilities():
-    X, y = np.random.default_rng(0).normal(size=(2000, 2)), np.arange(2000) % 2
-    model = AnomalyAwareMLP(0, 0).fit(X, y, 1e-6 * (1 + 3 * y))
-    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(0.8, abs=0.03)
-    padded = AnomalyAwareMLP(0, 0).fit(
-        np.r_[X, [[1e6, 0]]], np.r_[y, 0], np.r_[1e-6 * (1 + 3 * y), 0]
-    )
-    np.testing.assert_equal(padded.weights_, model.weights_)
+def test_weights_count_within_a_class_and_the_classes_are_balanced():
+    rng, y = np.random.default_rng(0), np.arange(4000) % 2
+    X = rng.choice([-1.0, 1.0], (4000, 1))
+    weights = np.where(y, 1e-6 * (2 + X[:, 0]), 1)  # 3 : 1 in the signal, against 1 : 1
+    model = AnomalyAwareMLP(0, 0).fit(X, y, weights)
+    assert model.predict_proba([[1], [-1]])[:, 1] == pytest.approx([3 / 5, 1 / 3], abs=0.04)
+    padded = AnomalyAwareMLP(0, 0).fit(np.r_[X, [[1e6]]], np.r_[y, 0], np.r_[weights, 0])
+    np.testing.assert_allclose(padded.predict_proba(X), model.predict_proba(X), atol=1e-5)
+
+
+def test_negative_weights_cancel_normal_events_and_anomalies():
+    rng, y = np.random.default_rng(0), np.repeat([0, 1, 0, 0], 600)
+    X = np.repeat([-4, 4, 4, 4], 600)[:, None] + rng.normal(size=(2400, 1))
+    signs = np.repeat([1, 1, 1, -1], 600)
+    strange = np.repeat([0, 4, 4], 600)[:, None] + rng.normal(0, 0.5, (1800, 1))
+    model = AnomalyAwareMLP(0.5, 0).fit(X, y, signs, strange, signs[600:])
+    # Without the negative events, the first class and the anomalies would each pull this to 0.7.
+    assert model.predict_proba([[4]])[0, 1] > 0.9
+    assert model.predict_proba([[0]])[0, 1] == pytest.approx(0.5, abs=0.1)
+
+
+def test_neither_a_wild_value_nor_the_order_of_columns_matters():
+    rng, y = np.random.default_rng(0), np.arange(2000) % 2
+    X = pd.DataFrame(rng.normal(size=(2000, 2)) + np.outer(y, [4, 0]), columns=[7, 3])
+    X.iloc[0, 0] = -1e9
+    model = AnomalyAwareMLP(0.5, 0).fit(X, y, anomalies=X[[3, 7]] + np.array([9, 0]))
+    assert roc_auc_score(y, model.predict_proba(X)[:, 1]) > 0.99
+    np.testing.assert_array_equal(model.anomaly_score(X[[3, 7]]), model.anomaly_score(X))
+
+
+@pytest.mark.parametrize("network", ["lean", "reference"])
+@pytest.mark.parametrize("shape", [(5, 5), (12, 19), (40, 40)])
+def test_images_of_any_size_are_learnt_and_saved(network, shape, tmp_path):
+    rng, y = np.random.default_rng(0), np.arange(120) % 2
+    X = rng.random((120, *shape)) * (rng.random((120, *shape)) < 0.1) / 10
+    X[:, 2, 1], X[:, 2, 4] = 1, y  # one prong or two
+    model = AnomalyAwareCNN(0, network=network, batch_size=8, **SHORT).fit(X[:80], y[:80])
+    assert roc_auc_score(y[80:], model.predict_proba(X[80:])[:, 1]) > 0.95
+    save_model(model, tmp_path / "cnn.skops")
+    opened = load_model(tmp_path / "cnn.skops")
+    np.testing.assert_array_equal(opened.anomaly_score(X), model.anomaly_score(X))
+    with pytest.raises(
+        InputError, match=f"25 × 25 pixels, but the training images have {shape[0]}"
+    ):
+        opened.predict(np.ones((1, 25, 25)))
+
+
+def test_a_shared_prior_run_changes_nothing(jets):
+    X, y, w = jets
+    prior_run = AnomalyAwareCNN(0, **SHORT).fit(X, y).prior_run_
+    model = AnomalyAwareCNN(**SHORT)
+    alone = model.fit(X, y, anomalies=w).weights_
+    np.testing.assert_equal(model.fit(X, y, anomalies=w, prior_run=prior_run).weights_, alone)
+    with pytest.raises(InputError, match="other events, settings or seed"):
+        model.fit(X, 1 - y, anomalies=w, prior_run=prior_run)
 
 
 @pytest.mark.parametrize("network", ["lean", "reference"])
@@ -95,11 +152,11 @@ def test_a_killed_fit_resumes_to_the_same_weights(jets, network, monkeypatch, tm
     assert torch.equal(state, torch.get_rng_state())
     epoch, ran = training.Training._epoch, []
 
-    def dying(self, network, optimiser, number, *tensors):
+    def dying(self, network, moments, number, *tensors):
         ran.append(number)
         if ran == [0, 1, 2]:
             raise KeyboardInterrupt
-        return epoch(self, network, optimiser, number, *tensors)
+        return epoch(self, network, moments, number, *tensors)
 
     monkeypatch.setattr(training.Training, "_epoch", dying)
     with pytest.raises(KeyboardInterrupt):
@@ -109,7 +166,7 @@ def test_a_killed_fit_resumes_to_the_same_weights(jets, network, monkeypatch, tm
     np.testing.assert_equal(resumed.weights_, whole.weights_)
     pd.testing.assert_frame_equal(resumed.history_, whole.history_)
     assert not np.allclose(other.weights_["0.weight"], whole.weights_["0.weight"])
-    assert not list(tmp_path.rglob("*.pt"))
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -146,7 +203,11 @@ def test_bad_images_and_missing_anomalies_are_named(jets):
             AnomalyAwareCNN().fit(
                 X * np.where(np.arange(600) == 3, factor, 1)[:, None, None], y, anomalies=w
             )
-    with pytest.raises(InputError, match=r"shape \(N, 25, 25\), not \(600, 24, 25\)"):
+    with pytest.raises(InputError, match="masked pixel"):
+        AnomalyAwareCNN().fit(np.ma.masked_greater(X, 500), y, anomalies=w)
+    with pytest.raises(InputError, match=r"shape \(N, rows, columns\), not \(600, 25\)"):
+        AnomalyAwareCNN().fit(X[:, 1], y, anomalies=w)
+    with pytest.raises(InputError, match="anomalies have 25 × 25 pixels, but the training"):
         AnomalyAwareCNN().fit(X[:, 1:], y, anomalies=w)
     with pytest.raises(InputError, match="array of anomalies is empty"):
         AnomalyAwareCNN().fit(X, y, anomalies=w[:0])
@@ -154,47 +215,49 @@ def test_bad_images_and_missing_anomalies_are_named(jets):
         AnomalyAwareCNN().fit(X, y)
 
 
-def test_a_left_out_signal_never_reaches_its_networks(monkeypatch):
+def test_a_left_out_signal_never_reaches_its_models(monkeypatch):
     kinds = ["jets_w", "jets_hz", "jets_r2"]
-    _, populations = load_jets(["jets_qcd", "jets_top"], kinds, 100, 0, max_events=100)
-    seen, fit = set(), AnomalyAwareCNN.fit
+    _, data = load_jets(["jets_qcd", "jets_top"], kinds, 100, 0, max_events=100)
+    seen, fit = {"network": set(), "own": set()}, AnomalyAwareCNN.fit
 
     def spying(self, X, y, weights, anomalies, *others):
-        seen.update(image.tobytes() for image in (*X, *anomalies))
+        seen["network"].update(image.tobytes() for image in (*X, *anomalies))
         return fit(self, X, y, weights, anomalies, *others)
 
+    class Own(LogisticRegression):
+        def fit(self, X, y, sample_weight=None):
+            seen["own"].update(row.tobytes() for row in X)
+            return super().fit(X / 1000, y, sample_weight)
+
     monkeypatch.setattr(AnomalyAwareCNN, "fit", spying)
-    Study(populations, AnomalyAwareCNN(epochs=1), 0).leave_one_out(["jets_hz"], 1)
-    shown = {
-        (name, which)
-        for name, sets in populations.sets.items()
-        for which, part in sets.items()
-        if any(image.tobytes() in seen for image in part.values)
-    }
-    assert shown == {(name, "training") for name in populations.sets if name != "jets_hz"}
+    networks = awareness.Networks(data, AnomalyAwareCNN(epochs=1), 0)
+    scores = networks.leave_one_out(["jets_hz"], 1, {"mine": Own()})
+    allowed = data.part([name for name in data.names if name != "jets_hz"], "training")
+    assert seen["network"] == seen["own"] == {data.values[row].tobytes() for row in allowed.index}
+
+    table = awareness.compare(data, scores).set_index("model")
+    test = data.part([*data.normal, "jets_hz"], "test")
+    auc = roc_auc_score(test["sample"] == "jets_hz", scores["jets_hz"]["mine"][0, test.index])
+    assert table.auc["mine"] == pytest.approx(auc)
+    assert table.difference["mine"] == pytest.approx(table.auc[awareness.AWARE] - auc)
 
 
 def test_a_reach_needs_background_events_in_its_window():
-    flat = (np.arange(1000) + 0.5) / 1000
+    flat, names = (np.arange(1000) + 0.5) / 1000, ("qcd", "top", "signal")
+    sets = {"set": np.repeat(["validation", "test"], 3000), "weight": 1.0}
+    data = Classes(
+        np.empty(6000), pd.DataFrame({"sample": np.repeat(names * 2, 1000)} | sets), names
+    )
 
     def windows(test_qcd):
-        outputs = {"qcd": flat, "top": flat, "signal": np.full(1000, 0.51)}
-        part = Part(flat, np.ones(1000), *[flat] * 3)
-        sets = {name: {"validation": part, "test": part} for name in outputs}
-        held = (
-            {n: np.c_[1 - p, p] for n, p in o.items()}
-            for o in (outputs, outputs | {"qcd": test_qcd})
-        )
-        return reach.best_windows(Populations(sets), {"signal": Fit(None, None, *held)}, [90, 10])[
-            1
-        ]
+        outputs = np.r_[flat, flat, [0.51] * 1000, test_qcd, flat, [0.51] * 1000]
+        return awareness_reach.best_windows(data, {"signal": outputs}, [90, 10])[1]
 
     (best,) = windows(flat).itertuples()
     assert (best.low, best.high, best.R) == pytest.approx((0.5, 0.525, 1 / np.sqrt(100 * 0.025)))
-    assert reach.against_luminosity(windows(flat), [100]).cross_section.item() == pytest.approx(
-        5 / best.R / 10
-    )
-    assert reach.against_luminosity(windows(flat / 2), [100]).empty
+    reach = awareness_reach.against_luminosity(windows(flat), [100]).cross_section.item()
+    assert reach == pytest.approx(5 / best.R / 10)
+    assert awareness_reach.against_luminosity(windows(flat / 2), [100]).empty
 
 
 def test_stored_images_and_lists_of_particles_are_read(tmp_path):

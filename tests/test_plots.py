@@ -147,7 +147,9 @@ def test_a_histogram_loses_no_weight_and_labels_its_overflow(seed):
     inside, beyond = (p.get_data() for p in ax.patches if isinstance(p, StepPatch))
     expected = np.histogram(values, inside.edges, weights=weights)[0] / weights.sum()
     np.testing.assert_allclose(inside.values, expected)
-    assert beyond.values.item() == pytest.approx(weights[-1] / weights.sum())
+    assert beyond.values.item() == pytest.approx(
+        weights @ (values > inside.edges[-1]) / sum(weights)
+    )
     assert inside.values.sum() + beyond.values.item() == pytest.approx(
         1 - weights[0] / sum(weights)
     )

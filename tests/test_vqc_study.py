@@ -1,4 +1,4 @@
-"""The selections, samples and verdicts of notebook 05."""
+"""The selections, splits and yields of notebook 05."""
 
 from dataclasses import replace
 
@@ -7,19 +7,18 @@ import pandas as pd
 import pytest
 from sklearn.decomposition import PCA
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
 
-from hepqml import InputError
-from hepqml.metrics import Difference
+from hepqml import VQC, InputError, study
+from hepqml.papers import vqc
 from hepqml.selection import BackwardSelection, RankedComponents
-from hepqml.studies import verdicts, vqc
-from hepqml.studies.inputs import load_inputs
-from hepqml.studies.supervised import draw_task
-from hepqml.studies.yields import expected_events
+from hepqml.study import expected_events, load_samples
 
 
 @pytest.fixture(scope="module")
-def inputs():
-    return load_inputs("zbb", ["fcnc"])
+def samples():
+    return load_samples("zbb", ["fcnc"])
 
 
 def test_backward_selection_keeps_a_pair_that_is_useless_apart():
@@ -57,51 +56,48 @@ def test_components_are_scikit_learns_in_the_order_of_their_auc():
     np.testing.assert_allclose(abs(ranked.transform(X)), abs(components[:, [2, 3, 1]]), atol=1e-8)
 
 
-def test_the_papers_sets_are_disjoint_and_balanced(inputs):
-    task = draw_task(inputs, 5, [250, 4000], 2000, 0)
-    rows = np.concatenate([*task.samples, task.validation_rows, task.test_rows])
-    assert len(set(rows)) == len(rows) == 28_000
-    sample = task.sample(3, 250)
-    assert np.bincount(sample.labels).tolist() == [125, 125]
-    np.testing.assert_allclose(np.bincount(sample.labels, sample.weights), 125)
+def test_the_papers_sets_are_disjoint_and_balanced(samples):
+    splits = study.labelled_splits(samples, 5, [125, 2000], 2000, 0)
+    parts = *splits.training_sets, splits.validation, splits.test
+    events = pd.concat(part.features for part in parts)
+    assert len(events.drop_duplicates()) == len(events) == 28_000
+    assert np.bincount(splits.first(250).training(3).labels).tolist() == [125, 125]
     with pytest.raises(InputError, match=r"background has 14,000, but .* need 14,002"):
-        draw_task(inputs, 5, [4000], 2001, 0)
+        study.labelled_splits(samples, 5, 2000, 2001, 0)
 
 
-def test_test_events_change_no_selection_and_no_choice(inputs):
-    task = draw_task(inputs, 2, [200], 100, 0)
-    features = task.events.features.copy()
-    features.iloc[task.test_rows] = features.iloc[task.test_rows[::-1]].to_numpy() * 3
-    outcomes = []
-    for each in (task, replace(task, events=replace(task.events, features=features))):
-        reduced, table = each.reduced(RankedComponents(2))
-        tried = vqc.candidates(vqc.QUANTUM, ["PCA"], {"n_layers": [1, 3]})
-        outcomes.append((table, vqc.best(vqc.scan({"PCA": reduced}, tried, [200], [2], 0))))
+def test_test_events_change_no_selection_and_no_choice(samples):
+    splits, outcomes = study.labelled_splits(samples, 2, 100, 100, 0), []
+    spoilt = replace(splits.test, features=3 * splits.test.features[::-1].reset_index(drop=True))
+    models = {"VQC": make_pipeline(MinMaxScaler((-np.pi, np.pi)), VQC())}
+    for each in (splits, replace(splits, test=spoilt)):
+        reduced, table = vqc.select(each, RankedComponents(2), "table2")
+        runs = vqc.scan(models, {"VQC": {"vqc__n_layers": [1, 3]}}, {"PCA": reduced}, [200], [2])
+        outcomes.append((table, study.best(runs, "settings")))
     (table, best), (other_table, other) = outcomes
     pd.testing.assert_frame_equal(table, other_table)
     pd.testing.assert_frame_equal(*(runs[["settings", "validation_auc"]] for runs in (best, other)))
     assert best.auc.min() > 0.7 > other.auc.max()
 
+    summary, test = vqc.summarise(best).iloc[0], splits.test
+    ensemble = roc_auc_score(test.labels, sum(best.scores), sample_weight=test.weights)
+    assert summary.ensemble == pytest.approx(ensemble)
+    assert summary.settings in ('{"n_layers": 1}', '{"n_layers": 3}')
 
-def test_yields_follow_the_weights_the_record_and_the_cut(inputs):
-    sums = {name: events.weights.sum() for name, events in inputs.samples.items()}
-    assert expected_events(inputs, None, 150) == pytest.approx(sums)
-    cut = load_inputs("zbb", [], cut="ScalarHT_HT > 800", max_events=50, random_state=0)
-    events = inputs.background
+
+def test_yields_follow_the_weights_the_record_and_the_cut(samples):
+    sums = {name: events.weights.sum() for name, events in samples.items()}
+    assert expected_events(samples, None, 150) == pytest.approx(sums)
+    cut = load_samples("zbb", [], cut="ScalarHT_HT > 800", max_events=50, random_state=0)
+    events = samples.background
     passing = events.weights[events.features.ScalarHT_HT > 800].sum()
     assert expected_events(cut, None, 300)["background"] == pytest.approx(2 * passing)
-    assert expected_events(inputs, [2, 3], 10) == {"background": 2e4, "fcnc": 3e4}
+    assert expected_events(samples, [2, 3], 10) == {"background": 2e4, "fcnc": 3e4}
     with pytest.raises(InputError, match="leaves some out"):
         expected_events(cut, "weights", 150)
     both = pd.DataFrame({"x": range(400), "label": np.arange(400) % 2, "weight": 0.01})
-    assert expected_events(load_inputs(both, []), "weights", 1) == {
+    assert expected_events(load_samples(both, []), "weights", 1) == {
         "background": pytest.approx(2000)
     }
     with pytest.raises(InputError, match="leaves some out"):
-        expected_events(load_inputs(both, [], max_events=300), "weights", 1)
-
-
-def test_a_claim_holds_fails_or_stays_open():
-    spans = [Difference(0, *ends) for ends in ((0.01, 0.02), (-0.06, -0.04), (-0.04, 0.01))]
-    assert [verdicts.outcome(s) for s in spans] == ["holds", "fails", "undecided"]
-    assert [verdicts.within(s, -0.03, 0.03) for s in spans] == ["holds", "fails", "undecided"]
+        expected_events(load_samples(both, [], max_events=300), "weights", 1)
