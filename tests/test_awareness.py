@@ -119,7 +119,7 @@ def test_neither_a_wild_value_nor_the_order_of_columns_matters():
 @pytest.mark.parametrize("shape", [(5, 5), (12, 19), (40, 40)])
 def test_images_of_any_size_are_learnt_and_saved(network, shape, tmp_path):
     rng, y = np.random.default_rng(0), np.arange(120) % 2
-    X = rng.random((120, *shape)) * (rng.random((120, *shape)) < 0.1) / 10
+    X = rng.random((120, *shape)) * (rng.random((120, *shape)) < 0.1) / np.prod(shape)
     X[:, 2, 1], X[:, 2, 4] = 1, y  # one prong or two
     model = AnomalyAwareCNN(0, network=network, batch_size=8, **SHORT).fit(X[:80], y[:80])
     assert roc_auc_score(y[80:], model.predict_proba(X[80:])[:, 1]) > 0.95

@@ -29,7 +29,7 @@ def lean(shape: Shape, n_classes: int) -> list[nn.Module]:
     n_outputs = 32 * ((rows - 5) // 4) * ((columns - 5) // 4)
     return [
         *(nn.Conv2d(channels, 16, 5, stride=2), nn.SiLU()),
-        *(nn.Conv2d(16, 32, 3, stride=2), nn.SiLU(), nn.Flatten()),
+        *(nn.Conv2d(16, 32, 3, stride=2), nn.Flatten(), nn.SiLU()),  # faster in this order
         *(nn.Linear(n_outputs, 64), nn.SiLU(), nn.Linear(64, n_classes)),
     ]
 
