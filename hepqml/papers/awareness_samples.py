@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hepqml import study
-from hepqml.data.events import Events, JetImages
+from hepqml.data.events import Events
 from hepqml.data.load import load_jet_images
 from hepqml.errors import InputError
 from hepqml.splitting import split, unrelated
@@ -77,7 +77,7 @@ class Classes:
                 if weights.sum() <= 0:
                     raise InputError(f"the weights of {name}'s {which} events sum to zero or less")
                 about = {"sample": name, "set": which, "weight": weights / weights.sum()}
-                table = events.features.filter(["mass"]).iloc[rows]
+                table = events.meta.filter(["mass"]).reindex(range(len(events))).iloc[rows]
                 tables.append(table.assign(**about, group=groups[rows] * len(samples) + number))
                 arrays.append(values[rows])
         return cls(np.concatenate(arrays), pd.concat(tables, ignore_index=True), tuple(samples))
@@ -91,29 +91,24 @@ def require_events(name: str, count: int, least: int) -> None:
 def load_jets(
     classes: Sequence[Any], anomalies: Sequence[Any], size: int, seed: int, **options: Any
 ) -> tuple[study.Samples, Classes]:
-    """Read the jets. Of a source with both labels, the first class takes 0, and any other 1."""
+    """Read the jets. Of a source with labels, the first class takes 0, and any other takes 1."""
     if len(classes) != 2 or len(anomalies) < 2:
         raise InputError("jets must name two classes, and anomalies at least two kinds")
     samples: dict[str, tuple[Events, np.ndarray]] = {}
-    loaded: dict[str, JetImages] = {}
     for number, source in enumerate([*classes, *anomalies]):
-        repeated = str(source) in loaded
-        if not repeated:
-            loaded[str(source)] = load_jet_images(source, random_state=seed, **options)
-        jets = loaded[str(source)]
-        events = Events(jets.meta[["mass", "pt"]], None, jets.weights, jets.meta, jets.origins)
-        mixed = jets.labels is not None and len(np.unique(jets.labels)) > 1
-        if repeated and (not mixed or source in [*classes, *anomalies][1:number]):
-            raise InputError(f"{jets.origins[0].name} is named twice, for the same jets")
-        rows = np.asarray(jets.labels == min(number, 1)) if mixed else np.ones(len(jets), bool)
-        rows &= jets.images.any(axis=(1, 2))  # a jet's few particles can all miss its image
-        name = sample_name(events, samples)
-        require_events(name, rows.sum(), size if number < 2 else 0)
-        samples[name] = events.take(rows), jets.images[rows]
-    shapes = {" × ".join(map(str, images.shape[1:])): n for n, (_, images) in samples.items()}
-    if len(shapes) > 1:
-        sizes = study.in_words(f"{name} has {shape} pixels" for shape, name in shapes.items())
-        raise InputError(f"all images must have the same size, but {sizes}")
+        jets = load_jet_images(source, random_state=seed, only_label=min(number, 1), **options)
+        name = sample_name(source, samples)
+        rows = jets.images.any(axis=(1, 2))  # a jet's few particles can all miss its image
+        require_events(name, rows.sum(), size if number < 2 else MIN_EVENTS)
+        images, meta = jets.images[rows], jets.meta.assign(generator_event=jets.groups)
+        for other, (_, earlier) in samples.items():
+            if images.shape[1:] != earlier.shape[1:]:
+                sizes = f"{other} has {earlier.shape[1:]} pixels and {name} has {images.shape[1:]}"
+                raise InputError(f"all images must have the same size, but {sizes}")
+            if np.array_equal(images[:MIN_EVENTS], earlier[:MIN_EVENTS]):
+                raise InputError(f"{other} and {name} are the same jets")
+        events = Events(meta[[]], None, jets.weights, meta, jets.origins)
+        samples[name] = events.take(rows), images
     shown = study.Samples({name: events for name, (events, _) in samples.items()})
     return shown, Classes.draw(samples, size, seed)
 
