@@ -89,6 +89,23 @@ def test_names_are_shown_as_they_are_written():
         assert f"{name}:<" in svg.getvalue()
 
 
+@pytest.mark.parametrize("width", [3.4, 8.5])
+def test_long_titles_stay_apart_and_keep_their_ends(width):
+    plots.use_style(width)
+    stem = "mc20_13TeV.700320.Sh_2211_Zee_maxHTpTV2_BFilter.deriv.DAOD_PHYS.e8351_"
+    names = [stem + letter for letter in "abcd"]
+    table = TABLE.merge(pd.DataFrame({"signal": names}), "cross")
+    for figure in (
+        plots.curves(table, "n", "auc", "model", panels="signal"),
+        plots.intervals(table, "auc", "model", "n", panels="signal"),
+    ):
+        figure.draw_without_rendering()
+        boxes = [ax.title.get_window_extent() for ax in figure.axes]
+        assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
+        assert all(0 <= box.x0 < box.x1 <= figure.bbox.x1 for box in boxes)
+        assert [ax.get_title()[-1] for ax in figure.axes] == [*"abcd"]
+
+
 def test_curves_bands_and_panels_hold_the_tables_numbers():
     figure = plots.curves(TABLE, "n", "auc", band="std", panels="model")
     for ax, (_, rows) in zip(figure.axes, TABLE.groupby("model", sort=False), strict=True):

@@ -156,7 +156,8 @@ class Networks:
         """Return what awareness of all other kinds gains over awareness of the first one alone."""
         few = self.seeds({signal: self.data.others(signal)[:1] for signal in scores}, n_seeds)
         both = {s: {AWARE: scores[s][AWARE], "one kind": entropy(few[s])} for s in scores}
-        return compare(self.data, both).query("model == 'one kind'")
+        gains = compare(self.data, both).query("model == 'one kind'")
+        return gains if len(self.data.anomalies) > 2 else gains[:0]  # else they are one network
 
 
 def _rival(data: Classes, seed: int, point: tuple[str, tuple[str, ...], Any]) -> np.ndarray:
@@ -236,7 +237,7 @@ def claims(comparison: pd.DataFrame, cost: pd.DataFrame, variety: pd.DataFrame) 
     ):
         better, worse, _ = study.tally(gains)
         record = f"a gain for {better} of {len(gains)} signals, a loss for {worse}"
-        rows.append((claim, study.verdict(gains), record))
+        rows.append((claim, study.verdict(gains), record if len(gains) else None))
     return pd.DataFrame(rows, columns=["the talk's claim", "here", "change in AUC"])
 
 
@@ -250,8 +251,8 @@ def conclusion(
         f"**Awareness helps on {better} of {len(plain)} unseen signals, and hurts on {worse}.** "
         f"Their mean AUC is {aware.auc.mean():.2f} with it, and {plain.auc.mean():.2f} without.",
         *(
-            f"**Against {verbatim(name)}**, whose mean AUC is {rows.auc.mean():.2f}, the network "
-            f"with awareness is {study.record(rows)}."
+            f"**Against {verbatim(name)}**, whose mean AUC is {rows.auc.mean():.2f}, the record "
+            f"of the network with awareness is: {study.record(rows)}."
             for name, rows in models.items()
         ),
         f"**The normal task** has an AUC of {cost[UNAWARE].item():.3f}. Awareness changes it by "

@@ -97,17 +97,18 @@ def load_jets(
     samples: dict[str, tuple[Events, np.ndarray]] = {}
     for number, source in enumerate([*classes, *anomalies]):
         jets = load_jet_images(source, random_state=seed, only_label=min(number, 1), **options)
-        name = sample_name(source, samples)
+        meta = jets.meta.assign(generator_event=jets.groups)
+        events = Events(meta[[]], None, jets.weights, meta, jets.origins)
+        name = sample_name(events, samples)
         rows = jets.images.any(axis=(1, 2))  # a jet's few particles can all miss its image
         require_events(name, rows.sum(), size if number < 2 else MIN_EVENTS)
-        images, meta = jets.images[rows], jets.meta.assign(generator_event=jets.groups)
+        images = jets.images[rows]
         for other, (_, earlier) in samples.items():
             if images.shape[1:] != earlier.shape[1:]:
                 sizes = f"{other} has {earlier.shape[1:]} pixels and {name} has {images.shape[1:]}"
                 raise InputError(f"all images must have the same size, but {sizes}")
             if np.array_equal(images[:MIN_EVENTS], earlier[:MIN_EVENTS]):
                 raise InputError(f"{other} and {name} are the same jets")
-        events = Events(meta[[]], None, jets.weights, meta, jets.origins)
         samples[name] = events.take(rows), images
     shown = study.Samples({name: events for name, (events, _) in samples.items()})
     return shown, Classes.draw(samples, size, seed)

@@ -109,13 +109,18 @@ def draw_panels(
     ax: Where,
     settings: dict[str, Any],
     height: float | None = None,
+    margin: float = 0.6,
 ) -> Figure:
-    """Call `draw` for each panel's rows of the table, and add titles, labels and the legend."""
+    """Call `draw` for each panel's rows of the table, and add titles, labels and the legend.
+
+    `margin` is the width in inches that the labels of the y axis take in a row of panels.
+    """
     keys, settings = as_list(split), {"sharex": True, "sharey": True} | settings
     order = {key: {value: n for n, value in enumerate(table[key].unique())} for key in keys}
     parts = groups(table, keys)
     parts.sort(key=lambda part: [order[k].get(v, -1) for k, v in zip(keys, part[0], strict=True)])
     usual = len(order[keys[-1]]) if len(keys) > 1 else 3 if len(parts) in (5, 6, 9) else 4
+    usual = min(usual, max(int((mpl.rcParams["figure.figsize"][0] - margin) / 1.3), 1))
     options = {"per_row": usual, "height": height, "sharex": None, "sharey": None}
     options = {key: settings.pop(key, value) for key, value in options.items()}
     figure, axes = axes_for(ax, len(parts), **options)
@@ -124,7 +129,14 @@ def draw_panels(
         draw(panel, rows)
         if keys or title:
             text = filled(title, *values) if keys else title
-            panel.set_title(wrapped(text, room(panel)[0] - 0.3), y=1)  # finding y is slow
+            width = room(panel)[0] * (1 - margin / figure.get_figwidth()) - 0.1
+            panel.set_title(wrapped(text, width), y=1)  # finding y is slow
+    if ax is None:  # long titles must not take the panels' height
+        lines = max(panel.get_title().count("\n") for panel in axes)
+        n_rows = axes[0].get_gridspec().nrows  # type: ignore[union-attr]
+        figure.set_figheight(
+            figure.get_figheight() + n_rows * lines * mpl.rcParams["font.size"] / 60
+        )
     finish(figure, axes, ax is None, settings)
     return figure
 
@@ -171,7 +183,7 @@ def legend_above(figure: Figure, entries: dict[str, Any]) -> None:
     texts = [wrapped(text, width - 0.8) for text in entries]
     for rows in range(1, len(texts) + 1):
         columns = np.array_split([len(text) + 8 for text in texts], math.ceil(len(texts) / rows))
-        if sum(map(max, columns)) <= characters(width - 0.2):
+        if sum(map(max, columns)) <= characters(width):
             break
     figure.legend(entries.values(), texts, loc="outside upper center", ncols=len(columns))
     lines = rows + sum(text.count("\n") for text in texts)

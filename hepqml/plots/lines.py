@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from hepqml.errors import InputError
 from hepqml.plots.layout import Columns, Where, as_list, draw_panels, groups, require
-from hepqml.plots.style import DASHES, GREY, filled, literal, styles, wrapped
+from hepqml.plots.style import CHARACTER, DASHES, GREY, filled, literal, styles, wrapped
 
 FEW = 12  # the most points on a curve that get markers
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "zorder": 1}
@@ -178,9 +178,9 @@ def intervals(
 
     lines = max(max(name.count("\n") for name in names) + 1.5, 0.8 * len(looks) * crowded)
     height = 0.5 + len(names) * lines * mpl.rcParams["font.size"] / 72 * 1.05
-    # The names need room, so that a journal column holds one panel in a row.
-    per_row = {"per_row": 1} if mpl.rcParams["figure.figsize"][0] < 5 else {}
-    return draw_panels(draw, table, panels, ax, {"xlabel": literal(x)} | per_row | settings, height)
+    longest = max(len(line) for name in names for line in name.split("\n"))
+    margin = 0.2 + longest * CHARACTER * mpl.rcParams["font.size"] / 72
+    return draw_panels(draw, table, panels, ax, {"xlabel": literal(x)} | settings, height, margin)
 
 
 def styles_by(table: pd.DataFrame, by: str | None) -> dict[tuple, dict[str, Any]]:

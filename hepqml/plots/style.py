@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 
+CHARACTER = 0.6  # the mean width of a character, in units of the font size
 GREY = "#8c8c8c"
 MARKERS = "os^Dv<>PX"
 DASHES = ("-", "--", ":", "-.")
@@ -114,15 +115,17 @@ def filled(template: str | None, *values: Any) -> str:
 
 def characters(inches: float) -> int:
     """Estimate how many characters of the default size fit in a length."""
-    return max(int(inches * 72 / (0.56 * mpl.rcParams["font.size"])), 6)
+    return max(int(inches * 72 / (CHARACTER * mpl.rcParams["font.size"])), 6)
 
 
 def wrapped(text: str, inches: float) -> str:
-    """Break a label into lines of a given length. A label with a formula stays whole."""
+    """Break a label into at most three lines of a given length. One with a formula stays whole."""
     if "$" in text.replace(r"\$", ""):
         return text
-    plain = text.replace(r"\$", "$")
-    lines = (textwrap.fill(line, characters(inches)) for line in plain.split("\n"))
+    width, plain = characters(inches), text.replace(r"\$", "$")
+    lines = [part for line in plain.split("\n") for part in textwrap.wrap(line, width)]
+    if len(lines) > 3:  # the middle goes, since file names differ at their ends
+        lines = [lines[0], lines[1][: width - 1] + "…", plain[-width:].replace("\n", " ")]
     return "\n".join(lines).replace("$", r"\$")
 
 
