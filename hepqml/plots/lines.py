@@ -174,7 +174,7 @@ def intervals(
             ax.axvline(reference, **GUIDE)
         ax.set_yticks(range(len(names)), names)
         ax.set_ylim(len(names) - 0.5, -0.5)
-        ax.xaxis.set_major_locator(MaxNLocator(3 if panels else "auto"))
+        ax.xaxis.set_major_locator(MaxNLocator(4 if panels else "auto", steps=[1, 2, 5, 10]))
 
     lines = max(max(name.count("\n") for name in names) + 1.5, 0.8 * len(looks) * crowded)
     height = 0.5 + len(names) * lines * mpl.rcParams["font.size"] / 72 * 1.05
