@@ -143,7 +143,7 @@ def yields(runs: pd.DataFrame, splits: study.Splits, totals: Sequence[float]) ->
     """Return each ensemble's expected events above the cut that is best on validation events."""
 
     def judged(events: Any) -> dict[str, Any]:
-        return {"labels": events.labels, "weights": events.weights, "groups": events.groups}
+        return {"labels": events.labels, "weights": events.weights}
 
     validation, test, rows = splits.validation, runs.events.iloc[0], []
     for model, each in runs.groupby("model", sort=False):
