@@ -18,6 +18,7 @@ from hepqml.metrics import best_cut, yields_above
 from hepqml.models.fitting import steps_of
 from hepqml.papers import published
 from hepqml.quantum.ansatz import Ansatz
+from hepqml.quantum.qiskit_circuits import to_qiskit
 from hepqml.run.results import verbatim
 
 if TYPE_CHECKING:
@@ -41,10 +42,7 @@ def select(
 
 def circuit(n_qubits: int, n_layers: int) -> "QuantumCircuit":
     """Return the paper's circuit, with its weights left as parameters."""
-    from qiskit.circuit import ParameterVector
-
-    weights = np.array(list(ParameterVector("weights", 3 * n_qubits * n_layers)), dtype=object)
-    return Ansatz(n_qubits, n_layers).circuit(weights.reshape(n_layers, n_qubits, 3))
+    return to_qiskit(Ansatz(n_qubits, n_layers).gate_list(), bind=False)
 
 
 def converged(model: Any) -> dict[str, bool]:
