@@ -16,13 +16,16 @@ from hepqml.metrics.kernels import (
     model_complexity,
     target_alignment,
 )
+from hepqml.metrics.likelihood import Likelihood, Template
 from hepqml.metrics.roc import Difference, paired_auc_difference, roc_auc, roc_curve
 
 __all__ = [
     "Difference",
     "Excess",
     "Geometry",
+    "Likelihood",
     "Spectrum",
+    "Template",
     "asimov_significance",
     "best_cut",
     "effective_dimension",
