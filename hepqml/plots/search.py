@@ -1,78 +1,82 @@
-"""Detectors side by side, and a test for an excess."""
+"""Data against simulation, with a ratio panel and an uncertainty band."""
+
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
-from hepqml.plots.curves import interval_bar
-from hepqml.plots.style import BLACK, BLUE, GREY, MODEL_STYLES, legend_above, literal, panels
+from hepqml.plots.layout import Columns, Where, draw_panels, require
+from hepqml.plots.style import GREY, literal
 
 
-def leaderboard(paired: pd.DataFrame) -> Figure:
-    """Each model's differences from one other: a row per group of signals, a column per measure."""
-    height = 0.9 + 0.19 * paired["first"].nunique()
-    cells = paired.groupby(["signals", "measure"], sort=False)
-    figure, axes = panels(len(cells), 2, height, sharey=True, sharex="col")
-    for ((group, measure), rows), ax in zip(cells, axes, strict=True):
-        for y, row in enumerate(rows.itertuples()):
-            interval_bar(ax, row._replace(second=row.first), y, "o")
-        ax.axvline(0, color=GREY, linewidth=0.8)
-        ax.set(
-            title=group, xlabel=f"{measure}, less the {row.second}'s", ylim=(len(rows) - 0.5, -0.5)
+def data_and_simulation(
+    table: pd.DataFrame, *, panels: Columns = None, ax: Where = None, **settings: Any
+) -> Figure:
+    """Draw the data over the simulation before and after reweighting, and their ratio.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A row for each bin, with its edges `low` and `high`, which may be infinite, and the events
+        in `data`, `before` and `after`, with the `uncertainty` of the last. Data that are NaN are
+        not drawn. A column `region` divides the bins into named regions.
+    panels, ax, **settings
+        As for `curves`. Each Axes must be a subplot, and gives its lower part to the ratio.
+    """
+    require(table, "low", "high", "data", "before", "after", "uncertainty", panels)
+    draw = partial(draw_bins, xlabel=settings.pop("xlabel", ""), ylabel="" if panels else "ratio")
+    ylabel = "events, and below their ratio to the reweighted simulation" if panels else "events"
+    defaults = {"ylabel": ylabel, "sharex": False, "sharey": False}
+    return draw_panels(draw, table, panels, ax, defaults | settings, 2.0 if panels else 3.6)
+
+
+def draw_bins(ax: Axes, rows: pd.DataFrame, **labels: str) -> None:
+    import mplhep
+    from hist import Hist, axis, intervals
+
+    rows = rows[np.isfinite(rows.low + rows.high) | (rows[["data", "after"]] > 0).any(axis=1)]
+    edges, place = np.r_[rows.low, rows.high.iloc[-1]], {"transform": ax.get_xaxis_transform()}
+    width = np.median(np.diff(edges[np.isfinite(edges)]))
+    for flow, end, inner, side in (("underflow", 0, 1, -1), ("overflow", -1, -2, 1)):
+        if np.isinf(edges[end]):
+            edges[end] = edges[inner] + side * width
+            look: dict[str, Any] = {"rotation": 90, "size": "x-small", "color": GREY} | place
+            ax.text(edges[end] - side * width / 2, 0.98, flow, ha="center", va="top", **look)
+
+    upper, lower = ax.get_subplotspec().subgridspec(2, 1, height_ratios=(5, 2))  # type: ignore[union-attr]
+    ax.set_subplotspec(upper)
+    ratio = ax.figure.add_subplot(lower, sharex=ax)
+    data, predicted = (rows[c].where(rows[c] > 0).to_numpy(float) for c in ("data", "after"))
+    errors = abs(intervals.poisson_interval(np.nan_to_num(data, nan=1)) - data)
+    for panel, unit in ((ax, 1), (ratio, predicted)):
+        before, after, error = (
+            rows[c].to_numpy() / unit for c in ("before", "after", "uncertainty")
         )
-        ax.set_yticks(range(len(rows)), rows["first"])
-        ax.tick_params(labelbottom=True)
-        ax.xaxis.set_major_locator(MaxNLocator(5))
-    return figure
-
-
-def efficiency_curves(table: pd.DataFrame, improvement: bool = False) -> Figure:
-    """ROC curves, or with `improvement` the factor on S / sqrt(B), in their bands."""
-    figure, axes = panels(table.target.nunique(), 4, 2.1, sharex=True, sharey=not improvement)
-    for (target, rows), ax in zip(table.groupby("target", sort=False), axes, strict=True):
-        for model, curve in rows.groupby("model", sort=False):
-            colour, line, _ = MODEL_STYLES[model]
-            x, scale = curve.background, np.sqrt(curve.background) if improvement else 1
-            ax.plot(x, curve.signal / scale, color=colour, ls=line, label=model)
-            ax.fill_between(
-                x, curve.low / scale, curve.high / scale, color=colour, alpha=0.15, lw=0
-            )
-        ax.plot(x, x / scale, color=GREY, linewidth=0.8, label="chance")
-        ax.set(title=literal(target), xscale="log", ylim=(0, None))
-    figure.supxlabel("background efficiency", fontsize="medium")
-    label = r"significance improvement, $\epsilon_S / \sqrt{\epsilon_B}$"
-    figure.supylabel(label if improvement else "signal efficiency", fontsize="medium")
-    legend_above(figure, columns=5 if len(axes) > 1 else 3)
-    return figure
-
-
-def pseudo_experiments(table: pd.DataFrame, signal: str) -> Figure:
-    figure, (null, response) = panels(2, 2, 2.6)
-    null.ecdf(table.p_value[table.injected == 0], color=BLUE, label="pseudo-experiments")
-    null.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, label="a calibrated test")
-    null.set(title="no signal", xlabel="p-value", ylabel="share with at most that")
-    band = table.groupby("injected").significance.quantile([0.16, 0.5, 0.84]).unstack()
-    response.plot(band.index, band[0.5], "-o", color=BLUE)
-    response.fill_between(band.index, band[0.16], band[0.84], color=BLUE, alpha=0.15, lw=0)
-    response.axhline(5, color=BLACK, linestyle=":", linewidth=0.8, label="5σ")
-    response.set(
-        title=f"with {literal(signal)}", xlabel="its share of the data", ylabel="significance [σ]"
-    )
-    response.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    legend_above(figure)
-    return figure
-
-
-def tails(data: np.ndarray, background: np.ndarray, weights: np.ndarray) -> Figure:
-    """The p-values of data, beside those of the background scaled to as many events."""
-    figure, (ax,) = panels(1, 1, 2.8)
-    edges = np.geomspace(min(background.min(), data.min()) * 0.99, 1.01, 13)
-    observed = np.histogram(data, edges)[0]
-    expected = np.histogram(background, edges, weights=weights / weights.sum() * len(data))[0]
-    ax.stairs(expected, edges, color=GREY, fill=True, alpha=0.35, label="background")
-    centres = np.sqrt(edges[1:] * edges[:-1])
-    ax.errorbar(centres, observed, np.sqrt(observed), fmt="o", color=BLACK, ms=4, label="data")
-    ax.set(xscale="log", yscale="log", xlabel="the event's p-value", ylabel="events per bin")
-    legend_above(figure)
-    return figure
+        mplhep.histplot(
+            [Hist(axis.Variable(edges, flow=False), data=values) for values in (before, after)],
+            label=["simulation", "reweighted simulation"],
+            color=["C1", "C0"],
+            linestyle=["--", "-"],
+            linewidth=1,
+            yerr=False,
+            edges=False,
+            flow="none",
+            ax=panel,
+        )
+        band = {"baseline": after - error, "fill": True, "color": "C0", "alpha": 0.25, "lw": 0}
+        panel.stairs(after + error, edges, label="its uncertainty", **band)
+        points = (edges[1:] + edges[:-1]) / 2, data / unit, errors / unit
+        panel.errorbar(*points, fmt="o", color="k", markersize=2.5, linewidth=0.8, label="data")
+    for region, bins in rows.reset_index().groupby("region") if "region" in rows else ():
+        ax.axvline(start := edges[bins.index[0]], color=GREY, linewidth=0.8)
+        ax.text(start, 0.98, f" {literal(region)}", va="top", **place)
+    top = np.nanmax(rows[["data", "after", "before"]])
+    ax.set(yscale="log", ylim=(0.5, 5 * top), xlim=edges[[0, -1]], xlabel="")
+    ax.tick_params(labelbottom=False)
+    reach = np.nanmax([0.3, *abs(data / predicted - 1)[predicted >= 10] * 1.3])
+    ratio.set(ylim=(max(1 - reach, 0), 1 + reach), **labels)
+    ratio.yaxis.set_major_locator(MaxNLocator(2))
