@@ -99,7 +99,7 @@ def load_jets(
         jets = load_jet_images(source, random_state=seed, only_label=min(number, 1), **options)
         meta = jets.meta.assign(generator_event=jets.groups)
         events = Events(meta[[]], None, jets.weights, meta, jets.origins)
-        name = sample_name(events, samples)
+        name = sample_name(source, samples)
         rows = jets.images.any(axis=(1, 2))  # a jet's few particles can all miss its image
         require_events(name, rows.sum(), size if number < 2 else MIN_EVENTS)
         images = jets.images[rows]

@@ -141,7 +141,7 @@ def yields(runs: pd.DataFrame, splits: study.Splits, totals: Sequence[float]) ->
     """Return each ensemble's expected events above the cut that is best on validation events."""
 
     def judged(events: Any) -> dict[str, Any]:
-        return {"labels": events.labels, "weights": events.weights}
+        return {"labels": events.labels, "weights": events.weights, "groups": events.groups}
 
     validation, test, rows = splits.validation, runs.events.iloc[0], []
     for model, each in runs.groupby("model", sort=False):
@@ -190,8 +190,12 @@ def conclusion(
     ]
     outcomes: dict[str, list[str]] = {}
     for name, gain in gains.items():
-        outcomes.setdefault(study.standing(gain), []).append(f"{verbatim(name)} (AUC {aucs[name]})")
-    lines += [f"The VQC is **{words}** {'; '.join(names)}." for words, names in outcomes.items()]
+        more = "" if name in set(runs.model) else f" on all {summary.n_features[name]} features"
+        rival = f"*{verbatim(name)}*{more} (AUC {aucs[name]})"
+        outcomes.setdefault(study.standing(gain), []).append(rival)
+    lines += [
+        f"The VQC is **{words}** {study.in_words(names)}." for words, names in outcomes.items()
+    ]
     lines.append(f"**On the same features.** {study.ranking(study.leaders(runs))}")
     lines.append(
         "**The paper's claims.** "

@@ -62,7 +62,8 @@ def styles(names: Iterable[Any], kind: str = "model") -> dict[Any, dict[str, Any
     names : iterable
         The names in one figure. They may repeat.
     kind : str, default "model"
-        What they name. Each kind starts at the beginning of the cycle.
+        What they name. Each kind starts at the beginning of the cycle. New names that are drawn
+        with a known one are of its kind.
 
     Examples
     --------
@@ -76,6 +77,7 @@ def styles(names: Iterable[Any], kind: str = "model") -> dict[Any, dict[str, Any
             name: {"color": tuple(shade), "marker": MARKERS[0], "linestyle": "-"}
             for name, shade in zip(sorted(names), shades, strict=True)
         }
+    kind = next((_places[name][0] for name in names if name in _places), kind)
     cycle = list(mpl.rcParams["axes.prop_cycle"])
     for name in names:
         if name not in _places:
