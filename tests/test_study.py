@@ -368,3 +368,13 @@ def test_the_default_numbers_of_features_follow_a_fixed_circuit():
     samples, kernel = study.load_samples(table(20)), hepqml.CircuitKernel(z_feature_map(3))
     assert study.feature_counts(None, samples, [2, 10]) == [2, 3]
     assert study.feature_counts(None, samples, [1, 2], kernel) == [3]
+
+
+def test_sculpting_sees_a_cut_on_the_variable_and_calls_no_zero_an_underflow():
+    rng = np.random.default_rng(0)
+    values = np.maximum(rng.normal(size=5000), 0)
+    scores = {"same": values, "other": rng.normal(size=5000)}
+    shapes, distances = study.sculpting(values, scores, np.ones(5000), 0.2)
+    same, other, chance = distances.iloc[:, 1]
+    assert same > 0.7 > 0.1 > max(other, chance)
+    assert (shapes.low.min(), shapes.high.max()) == (0, np.inf)

@@ -154,9 +154,6 @@ def mean_interval(
     return Difference(float(mean), float(mean - square**0.5), float(mean + square**0.5))
 
 
-welch_interval = mean_interval
-
-
 def class_shares(labels: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
     """Return which events are signal, and each one's fraction of the weight of its class."""
     classes, index = distinct_labels(labels)

@@ -10,6 +10,7 @@ import pandas as pd
 from hepqml import metrics, study
 from hepqml._support.store import stored_map
 from hepqml.data.events import Events
+from hepqml.errors import InputError
 from hepqml.metrics import Geometry, Spectrum
 from hepqml.models.qsvc import QSVC
 from hepqml.preprocessing import to_angles
@@ -28,6 +29,8 @@ def scan(
     g_tra: float,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a table of kernels and one of pairs, for each size N and number of features."""
+    if not classical:
+        raise InputError("classical_gammas must hold at least one number")
     prepared: dict[int, tuple[np.ndarray, Any]] = {
         N: (study.preprocess(each, 0, to_angles(max(counts))).training, each.training(0).labels)
         for N, each in splits.items()

@@ -62,7 +62,7 @@ class Samples(dict[str, Events]):
                 "sample": name,
                 "source": listed((origin.name for origin in events.origins), 3),
                 "events": len(events),
-                "effective events": round(effective_events(weights_of(events))),
+                "effective events": round(effective_events(weights_of(events), events.groups)),
                 "removed by selection": sum(origin.removed for origin in events.origins),
                 "missing values": int(events.features.isna().to_numpy().sum()),
             }
@@ -93,8 +93,8 @@ class Samples(dict[str, Events]):
         """
         results.data(self.paths)
         caption = (
-            "The samples. Where events have unequal weights, a sample has the statistical power "
-            "of a smaller number of unweighted events, which is given as its effective events."
+            "The samples. Unequal weights, and related events such as copies, lower a sample's "
+            "statistical power to that of a smaller, independent one: its effective events."
         )
         results.table(name, self.overview(), caption=caption)
         results.text(self.notes())

@@ -30,7 +30,7 @@ def sculpting(
     Returns
     -------
     shapes : DataFrame
-        Normalised histograms. The first and last bins are the underflow and the overflow.
+        Normalised histograms. An outer bin that also holds far values has an infinite edge.
     distances : DataFrame
         Jensen-Shannon distances, from 0 to 1. A random cut shows what chance alone gives.
     """
@@ -49,7 +49,9 @@ def sculpting(
         shapes[name] = counted / (counted.sum() or np.nan)
     distances = [(name, jensenshannon(shapes["no cut"], shapes[name], base=2)) for name in cuts]
     del shapes["random cut"]
-    bins = {"low": [-np.inf, *edges[1:-1]], "high": [*edges[1:-1], np.inf]}
+    beyond = [values[known].min() < ends[0], values[known].max() > ends[1]]
+    edges[[0, -1]] = np.where(beyond, [-np.inf, np.inf], edges[[0, -1]])
+    bins = {"low": edges[:-1], "high": edges[1:]}
     tables = (
         pd.DataFrame({"model": name, "share": shape} | bins) for name, shape in shapes.items()
     )

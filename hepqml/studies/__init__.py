@@ -1,1 +1,0 @@
-"""One module per notebook: its computations, each returning a tidy table."""
