@@ -53,7 +53,7 @@ def mismodelled(data, kind, rng):
     """Return data with a mismodelling of this kind, and of a random size."""
     scale = 1 + rng.choice([-1, 1]) * rng.uniform(0.01, 0.25)
     if kind == "scale":
-        choices = [[name] for name in data if data[name].nunique() > 1000] + 2 * SCALED_TOGETHER
+        choices = [[name] for name in data if data[name].nunique() > 100] + 2 * SCALED_TOGETHER
         return data.assign(**{c: data[c] * scale for c in choices[rng.integers(len(choices))]})
     if kind == "pile-up":
         counts = {c: np.floor(data[c] * scale + rng.random(len(data))) for c in PILE_UP}

@@ -154,7 +154,7 @@ def test_a_blind_search_is_the_same_whatever_the_signal_region_holds(search, dat
 
     scores = search.binning.score(higgs)
     hidden = higgs.features[scores > search.binning.cuts[1]]
-    assert outputs(data) == outputs(pd.concat([data, hidden, hidden]))
+    assert outputs(data) == outputs([pd.concat([data, hidden]), hidden])
     assert not (tmp_path / "events.csv").exists()
 
 
@@ -206,6 +206,13 @@ def test_the_listing_keeps_ids_and_the_odd_event_has_its_odd_feature(parts, sear
     assert (listing.event == table.event).all()
     assert set(listing.note) == {"'=1+1"}
     np.testing.assert_allclose(listing.score, parts[0].anomaly_score(table[list(data)]))
+    with pytest.raises(InputError, match="hepqml did not write it"):
+        search.test(tmp_path / "a.parquet", listing=tmp_path / "a.parquet")
+    search.test([tmp_path / "a.parquet", data[7000:]], listing=tmp_path / "events.csv")
+    assert (
+        pd.read_csv(tmp_path / "events.csv").count().tolist()
+        == [len(data)] * 2 + [7000] * 2 + [len(data)] * 2
+    )
     top = report.most_anomalous(parts[0], result.data.highest, parts[2]).iloc[0]
     assert (top.file, top.row, top.event) == ("b.parquet", 2000, 2**60 + 9000)
     assert top.why.startswith("nPhoton = 5000, not ")

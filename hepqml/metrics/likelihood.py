@@ -25,7 +25,7 @@ TIE = 0.03  # toys with the data's own counts are as extreme, though their auxil
 Shifts = Mapping[str, tuple[np.ndarray, np.ndarray]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Template:
     """The expected events of one sample in each bin.
 
@@ -39,6 +39,9 @@ class Template:
 
     counts: np.ndarray
     shifts: Shifts = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.counts = np.asarray(self.counts, float)
 
 
 class Discovery(NamedTuple):
@@ -93,8 +96,8 @@ class Likelihood:
 
     Examples
     --------
-    >>> likelihood = Likelihood([12, 98], Template(np.array([10.0, 100.0])), errors=[1, 5])
-    >>> print(round(likelihood.upper_limit(Template(np.array([5.0, 2.0]))).observed, 1))
+    >>> likelihood = Likelihood([12, 98], Template([10, 100]), errors=[1, 5])
+    >>> print(round(likelihood.upper_limit(Template([5, 2])).observed, 1))
     2.0
     """
 
@@ -298,7 +301,7 @@ class Model:
         bins = len(template.counts)
         shifts = [template.shifts.get(name, np.zeros((2, bins))) for name in self.names]
         up, down = np.reshape(shifts, (-1, 2, bins)).swapaxes(0, 1)
-        return np.asarray(template.counts, float), (up - down) / 2, (up + down) / 2
+        return template.counts, (up - down) / 2, (up + down) / 2
 
     def at(self, values: np.ndarray, data: Measured | None = None) -> Fit:
         """Evaluate the model at these values, with the best factor for each bin."""

@@ -29,7 +29,7 @@ def data_and_simulation(
     """
     require(table, "low", "high", "data", "before", "after", "uncertainty", panels)
     draw = partial(draw_bins, xlabel=settings.pop("xlabel", ""), ylabel="" if panels else "ratio")
-    ylabel = "events, and below their ratio to the reweighted simulation" if panels else "events"
+    ylabel = "events, and ratio to the prediction" if panels else "events"
     defaults = {"ylabel": ylabel, "sharex": False, "sharey": False}
     return draw_panels(draw, table, panels, ax, defaults | settings, 2.0 if panels else 3.6)
 

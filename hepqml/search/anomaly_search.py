@@ -11,7 +11,7 @@ import pandas as pd
 
 from hepqml._support.store import stored_map
 from hepqml._support.validation import require_whole
-from hepqml.data.events import Events
+from hepqml.data.events import Events, Origin
 from hepqml.data.load import load_events, stream_events
 from hepqml.errors import InputError
 from hepqml.search.binning import Binned, Binning, Totals
@@ -79,7 +79,7 @@ class AnomalySearch:
         self.samples: dict[str | None, list[Binned]] = {
             None: [self.binning(background, self.binning.scores, self.groups)]
         }
-        self.origins = []
+        self.origins: list[Origin] = []
         for name, changes in self.variations.items():
             with naming(name):
                 if name in ("mu", NORMALISATION, NON_CLOSURE, SIGNAL_SIZE) or name.startswith(
@@ -142,6 +142,10 @@ class AnomalySearch:
             The most toys for the p-value.
         """
         require_whole(1, n_listed=n_listed)
+        if {"score", "p_value"} & set(meta):
+            raise InputError(
+                "the listing has its own score and p_value; rename yours with `define`"
+            )
         options = self.options | {"label": False, "weight": False, "meta": meta}
         parts = [e.features for e in (self.background, self.training) if e is not None]
         found = read_data(
@@ -150,7 +154,7 @@ class AnomalySearch:
             self.background,
             pd.concat(parts),
             blind,
-            Path(listing) if listing else None,
+            Path(listing).expanduser() if listing else None,
             meta,
             n_listed,
         )
@@ -159,7 +163,7 @@ class AnomalySearch:
         )
 
     def pseudo_experiments(
-        self, n_events: int, count: int = 400, signal: Events | None = None, random_state: int = 0
+        self, n_events: int, count: int = 100, signal: Events | None = None, random_state: int = 0
     ) -> pd.DataFrame:
         """Repeat the search on data and simulations that are both drawn from the background.
 
@@ -167,7 +171,7 @@ class AnomalySearch:
         ----------
         n_events : int
             The expected size of the data.
-        count : int, default 400
+        count : int, default 100
             The number of experiments without a signal.
         signal : Events, optional
             It is injected as 0.2% to 5% of the data, in a twentieth as many experiments each.

@@ -76,7 +76,7 @@ class Binning:
         # The highest bin, where a signal stands out most, is as narrow as the sample allows.
         narrowest = np.geomspace(0.8, 2, 6) * MIN_BACKGROUND / effective_events(weights, groups)
         found = score_bins(
-            self.scores, weights, groups, np.union1d(RATES, narrowest[narrowest < TAIL])
+            self.scores, weights, groups, np.union1d(RATES, narrowest[narrowest < TAIL / 2])
         )
         self.cuts, self.unseen, self.rates = found.cuts, found.unseen, found.shares.cumsum()
         # A small sample has fewer bins, and the regions then reach further into the bulk.
@@ -135,21 +135,9 @@ class Binning:
             for low, high in pairwise(knots)
         ]
         basis = np.array([np.ones(len(bins)), *ramps], np.float32).T
-        variances, shape = (
-            weights * np.concatenate(together),
-            (len(self.rates), self.cells[-1].stop),
-        )
-        return Binned(
-            weights,
-            variances,
-            groups,
-            bins,
-            np.array(cells).T.copy(),
-            basis,
-            self.owners,
-            regions,
-            shape,
-        )
+        variances, places = weights * np.concatenate(together), np.array(cells).T.copy()
+        shape = len(self.rates), self.cells[-1].stop
+        return Binned(weights, variances, groups, bins, places, basis, self.owners, regions, shape)
 
 
 def is_discrete(values: np.ndarray) -> bool:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 NORMALISATION, NON_CLOSURE, SIGNAL_SIZE = "background uncertainty", "non-closure", "signal sample"
 MIN_CONTROL = 20  # events of the data
+NEGLIGIBLE = 0.005  # of a bin's background
 NOTICEABLE, EXPLAINED = 2.5, 2  # standard deviations
 
 
@@ -68,6 +69,7 @@ class SearchResult:
         self.tail, self.fitted = self.binning.bins_of(SIGNAL), slice(self.binning.starts[CONTROL])
         self._in_tail = np.arange(self.fitted.stop) < self.tail.stop
         self._require_control_events()
+        self.before = reweight(self.raw, self.observed, np.array([0])).expected  # only normalised
         self.fit = reweight(self.raw, self.observed)
         # Each variation is reweighted too, so that only what the data do not correct remains.
         self.varied = {
@@ -111,10 +113,15 @@ class SearchResult:
         for name, size in sizes.items():
             if size:
                 shifts[name] = shift(nominal, nominal * (1 + abs(size) * self._in_tail))
+        if len(self.fit.columns) > 1:  # nothing proves that the factors also hold in the tail
+            shifts["reweighting, undone"] = shift(
+                nominal, np.where(self._in_tail, self.before.bins[self.fitted], nominal)
+            )
         noise = self.fit.slopes()[self.fitted] @ self.fit.modes()
         vectors, values, _ = np.linalg.svd(noise, full_matrices=False)
         for number, effect in enumerate((vectors * np.copysign(values, vectors[0])).T, 1):
-            shifts[f"reweighting {number}"] = effect, -effect
+            if (abs(effect) > NEGLIGIBLE * nominal).any():
+                shifts[f"reweighting, noise {number}"] = effect, -effect
         return shifts
 
     def _likelihood(self, fit: Reweighting, cautious: bool = False) -> Likelihood:

@@ -44,7 +44,7 @@ def about(test: Samples, n_events: int, n_sets: int) -> str:
             "flatters the detectors that are trained on such events."
         )
     for group, names in signal_groups(test).items():
-        text += f" The {group} are {study.in_words(map(verbatim, names))}."
+        text += f" As {group}, it is tested on {study.in_words(map(verbatim, names))}."
         if group.startswith("development"):
             text += " The settings of AnomalyDetector were chosen on these, which flatters it."
     return text

@@ -1,10 +1,11 @@
 """Reading the data a batch at a time. Nothing else sees single events of the data."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,12 @@ import pyarrow as pa
 from pyarrow import csv
 from scipy.special import pdtrc
 
-from hepqml._support.files import as_text
+from hepqml._support.files import as_text, replacing, require_replaceable
 from hepqml._support.validation import listed
 from hepqml.data.copies import chance_of_value
 from hepqml.data.events import Events, Origin
 from hepqml.data.names import is_identifier
+from hepqml.data.table import spelling
 from hepqml.errors import InputError
 from hepqml.metrics.excess import p_values
 from hepqml.search.binning import VALIDATION, Binning, Totals
@@ -44,9 +46,9 @@ def read_data(
 ) -> Recorded:
     """Sum the batches into the bins, and write each event's score and p-value to `listing`."""
     copies, sizes = Copies(simulated), typical_sizes(simulated)
-    totals, n_copies, highest, origins = [], 0, None, list[Origin]()
-    groups = held_out.groups
-    with listing.open("wb") if listing and not blind else nullcontext() as file:
+    totals, n_copies, highest, origins = list[Totals](), 0, None, list[Origin]()
+    groups, columns = held_out.groups, list[str]()
+    with new_listing(listing) if listing and not blind else nullcontext() as file:
         for batch in batches:
             origins += batch.origins
             if not len(batch):
@@ -63,8 +65,12 @@ def read_data(
             totals = [Totals(*map(sum, zip(*totals, strict=True)))]
             if not blind:
                 chances = p_values(scores, binning.scores, held_out.weights, groups)
-                kept = dict.fromkeys(["file", "row", *filter(is_identifier, batch.meta), *meta])
-                rows = batch.meta[list(kept)].assign(score=scores, p_value=chances)
+                # The first file decides the columns, so that all rows of the listing have the same.
+                names = ["file", "row", *filter(is_identifier, batch.meta), *meta]
+                columns = columns or list(
+                    dict.fromkeys(spelling(n, [*batch.meta]) or n for n in names)
+                )
+                rows = batch.meta.reindex(columns=columns).assign(score=scores, p_value=chances)
                 batch = replace(batch, meta=rows)
                 highest = keep_highest(highest, batch.take(first), n_listed)
             if file:
@@ -81,7 +87,20 @@ def keep_highest(kept: Events | None, batch: Events, count: int) -> Events:
     return Events(features, meta=meta).take(meta.score.nlargest(count).index)
 
 
-def write_rows(table: pd.DataFrame, file: object) -> None:
+@contextmanager
+def new_listing(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that, once complete, replaces an earlier listing and nothing else."""
+
+    def is_listing(path: Path) -> object:
+        with path.open("rb") as file:
+            return re.fullmatch(rb'"file","row",.*"score","p_value"\n', file.readline(10_000))
+
+    require_replaceable(path, is_listing)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        yield file
+
+
+def write_rows(table: pd.DataFrame, file: BinaryIO) -> None:
     texts = {c: table[c].map(as_text) for c in table if table[c].dtype.kind not in "biuf"}
     rows = pa.Table.from_pandas(table.assign(**texts).rename(columns=as_text), preserve_index=False)
     csv.write_csv(rows, file, csv.WriteOptions(include_header=not file.tell()))

@@ -28,13 +28,12 @@ BAND = ("expected −2σ", "expected −1σ", "expected", "expected +1σ", "expe
 
 def histograms(result: SearchResult) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return data and simulation in the score's bins, and in each feature's outside the tail."""
-    binning, fit, raw = result.binning, result.fit, result.raw.totals()
-    scale = result.observed.moments[0] / raw.moments[0]
+    binning, fit = result.binning, result.fit
 
     def table(pick: Any, edges: np.ndarray) -> pd.DataFrame:
         variance = pick(fit.variances) + sum(pick(effect) ** 2 for effect in result.effects)
         found = {"low": edges[:-1], "high": edges[1:], "data": pick(result.observed)}
-        found |= {"before": scale * pick(raw), "after": pick(fit.expected)}
+        found |= {"before": pick(result.before), "after": pick(fit.expected)}
         return pd.DataFrame(found | {"uncertainty": np.sqrt(np.maximum(variance, 0))})
 
     score = table(
@@ -173,8 +172,8 @@ def saved(detector: Any, path: Path, record: dict[str, Any]) -> str:
     """Save the detector, and say so. One that holds the user's own code cannot be saved."""
     try:
         save_model(detector, path, record)
-    except InputError as error:
-        return f"It is not saved, because {verbatim(error)}."
+    except InputError:
+        return "It is not saved, because a model file cannot hold your own classes or functions."
     return f"It is saved as `{path.name}`."
 
 
@@ -211,10 +210,14 @@ def description(result: SearchResult) -> str:
     binning, copies = result.binning, result.data.copies
     sizes = [result.observed.bins[binning.bins_of(r)].sum() for r in (CONTROL, VALIDATION)]
     names = binning.medians.index[np.unique(result.raw.owners[result.fit.columns[1:]])]
+    tail, beyond = 100 * binning.rates[np.array(binning.starts[1:3]) - 1]
     sentences = [
+        f"Here the signal region holds {tail:.1f}% of the simulation, and the validation region "
+        f"{beyond - tail:.1f}%.",
         f"The data have {sizes[0]:,.0f} events in the control region, and {sizes[1]:,.0f} in the "
         "validation region.",
-        f"The signal region has {result.observed.bins[result.tail].sum():,.0f}." * (not result.blind),
+        f"The signal region has {result.observed.bins[result.tail].sum():,.0f}."
+        * (not result.blind),
         f"Another {copies:,} were copies of earlier events, and were not counted." * bool(copies),
         f"The simulation was reweighted in {study.in_words(map(verbatim, names))}."
         if len(names)
