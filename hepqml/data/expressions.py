@@ -16,7 +16,7 @@ import pandas as pd
 
 from hepqml.data.formats.arrays import memory_table
 from hepqml.data.table import Column, Table, spelling
-from hepqml.data.values import EXACT, as_lists, as_numbers, as_text, is_wide
+from hepqml.data.values import EXACT, as_lists, as_numbers, as_text, from_awkward, is_wide
 from hepqml.errors import InputError
 
 MAX_LENGTH = 2000
@@ -192,7 +192,7 @@ def reduced(function: str, values: Any, name: str) -> np.ndarray:
     import awkward as ak
 
     lists = as_lists(values, name)
-    return as_numbers((ak.num if function == "len" else ak.nansum)(lists, axis=1), name)
+    return as_numbers(from_awkward((ak.num if function == "len" else ak.nansum)(lists, 1)), name)
 
 
 def formula(table: Table, text: Any, role: str = "expression", name: str = "") -> Column:

@@ -45,7 +45,7 @@ def verdict(values: np.ndarray, value: float) -> bool | None:
     fractional = bool((others % 1).any())
     if value in NINES or abs(value) >= HUGE:
         # These may lie among the values of a wide column, as a spike. No measurement is -999.
-        apart, certain = count > 5 * near, value <= -999 or value >= HUGE
+        apart, certain = count > 2 * near, value <= -999 or value >= HUGE
         return apart and (count > 1 or (certain and len(others) > 0) or None)
     if near or (others == -value).any():
         return False

@@ -70,7 +70,7 @@ class Roles:
 def assign_roles(table: Table, options: Options) -> Roles:
     asked = {name: table.column(name) for name in chosen_features(table, options.columns or ())}
     free = [name for name in table.names if table.column(name) not in asked.values()]
-    likely = [] if table.builder else [n for n in free if holds_classes(table, n)]
+    likely = [name for name in free if holds_classes(table, name)]
     label = table.label if options.label is None else options.label
     if label is None:
         named = [name for kind in usual.LABELS for name in table.names if matches(kind, name)]
@@ -125,6 +125,7 @@ def event_factors(table: Table, names: Sequence[str]) -> list[str]:
     return [
         name
         for name in filter(is_weight_like, names)
+        if name.removeprefix("n").removesuffix("_size") not in table.lists.keys() - {name}  # counts
         if name not in table.lists
         or collections[usual.words(name).partition("_")[0]] == 1
         or matches("|".join(usual.WEIGHTS), name)

@@ -136,7 +136,7 @@ class Scan:
         )
         columns = (*roles.features.values(), *roles.meta.values(), self.own_cut, self.cut)
         self.names = [column.name for column in self.stored(roles.label, roles.weight, *columns)]
-        classes = self.options.only_label is not None and roles.label
+        classes = self.options.only_label not in (None, self.options.own_label)
         filters = bool(self.cut or self.own_cut or classes or (builder and builder.selects))
         # A draw passes over the events that cannot stay, unless they count towards `removed`.
         self.skips = bool(reservoir.random) and (not filters or bool(builder and builder.clusters))

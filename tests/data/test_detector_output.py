@@ -261,6 +261,20 @@ def test_nanoaod_v15(v15, tmp_path, to_root):
         load_events(to_root(branches, path, "Events"))
 
 
+@pytest.mark.parametrize("writer", ["awkward", "pandas"])
+def test_nanoaod_in_parquet_equals_that_in_root(writer, v15, tmp_path, to_root):
+    records, path = ak.Array(v15[0]), tmp_path / "nano.parquet"
+    if writer == "awkward":
+        ak.to_parquet(records, path)
+    else:
+        pd.DataFrame(records.tolist()).to_parquet(path)
+    tree = to_root(v15[0], tmp_path / "nano.root", "Events")
+    found, expected = (load_events(source, cut="PFMET_pt > 5") for source in (path, tree))
+    pd.testing.assert_frame_equal(found.features, expected.features)
+    np.testing.assert_array_equal(found.weights, expected.weights)
+    np.testing.assert_array_equal(load_jet_images(path).images, load_jet_images(tree).images)
+
+
 def test_a_batch_in_which_no_event_passes(v15, tmp_path, to_root):
     branches, _ = v15
     branches |= {name: branches[name] * 1e-3 for name in ("Muon_pt", "Electron_pt")}

@@ -29,6 +29,9 @@ SAVED = {
     "tabs and decimal commas": lambda t: csv(t, sep="\t", decimal=","),
     "quoted decimal commas": lambda t: csv(t, decimal=","),
     "spaces": lambda t: "# " + csv(t, sep=" ", na_rep="nan"),
+    "aligned with spaces": lambda t: t.to_string(index=False) + "  \n",
+    "printed with its index": lambda t: t.to_string(),
+    "line breaks in the header": lambda t: csv(t).replace("eta,nJets", '"eta\n","n\n\nJets"'),
     "space after commas": lambda t: csv(t).replace(",", ", "),
     "byte-order mark and CRLF": lambda t: "\ufeff" + csv(t, lineterminator="\r\n"),
     "mixed line ends": lambda t: csv(t).replace("\n", "\r\n", 7),
@@ -57,6 +60,27 @@ def test_a_table_as_people_save_it_gives_the_clean_numbers(how, table, assert_re
     path = tmp_path / "events [1].dat"
     path.write_bytes(SAVED[how](table).encode())
     assert_reads_as(load_events(path))
+
+
+def test_utf_16(table, assert_reads_as, tmp_path):
+    (tmp_path / "t.txt").write_bytes(csv(table, sep="\t").encode("utf-16"))
+    assert_reads_as(load_events(tmp_path / "t.txt"))
+
+
+@pytest.mark.parametrize("options", [{}, {"max_events": 9}])
+def test_a_flipped_bit_in_a_gzip_file_is_noticed(options, tmp_path):
+    text = csv(pd.DataFrame({"x": np.arange(200_000) + 0.5})).encode()
+    packed = gzip.compress(text, compresslevel=0)
+    (tmp_path / "t.csv.gz").write_bytes(packed.replace(b"\n2.5\n", b"\n3.5\n", 1))
+    with pytest.raises(InputError, match="CRC check failed"):
+        load_events(tmp_path / "t.csv.gz", **options)
+
+
+def test_a_thousands_separator_is_noticed_however_late(tmp_path, monkeypatch):
+    monkeypatch.setattr("hepqml.data.table.BATCH_CELLS", 4096)
+    (tmp_path / "t.csv").write_text("\n".join(["a;b", *["950;0,5"] * 30_000, "1.200;1"]))
+    with pytest.raises(InputError, match=r"1\.200 is ambiguous"):
+        load_events(tmp_path / "t.csv")
 
 
 def test_a_title_in_another_encoding_does_no_harm(table, assert_reads_as, tmp_path):

@@ -1,6 +1,7 @@
 """Formats turn bytes into columns. A file's first bytes tell its format, whatever its extension."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from importlib import import_module
@@ -46,7 +47,7 @@ def open_table(path: Path, key: str | None, known_keys: Sequence[str], stack: Ex
         start = b"\x93NUMPY"
     else:
         with unpacked(path) as stream:
-            start = stream.read(HEAD)
+            start = stream.read(HEAD).removeprefix(BOM_UTF8)
     if not start:
         raise NoEvents("the file is empty")
     if re.match(rb"\x80[\x02-\x05]", start):

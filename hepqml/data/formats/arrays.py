@@ -65,7 +65,8 @@ def native(values: Any) -> Any:
     values = unmasked(values) if np.ma.isMaskedArray(values) else values
     if values.dtype.kind in "SO" and len(values) and isinstance(values[0], bytes):
         return np.char.decode(values.astype(bytes), errors="replace")
-    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
+    kind = values.dtype.newbyteorder("=")  # FastJet needs it spelt so, even where "<" is the same
+    return values if kind.byteorder == "|" else values.astype(kind, copy=False).view(kind)
 
 
 def memory_table(source: Any) -> Table:
@@ -102,7 +103,7 @@ def array_table(
     headings = {key: arrays.pop(key) for key in list(arrays) if holds_names(key, arrays[key])}
     keys = dict.fromkeys(frames, "(pandas)")
     # Arrays such as part_pt, part_eta and part_phi are padded lists of particles, and one table.
-    padded = {dirname(k) for k in arrays if f"{k[:-2]}eta" in arrays and k.endswith("pt")}
+    padded = {dirname(k) for k in arrays if {f"{k[:-2]}eta", f"{k[:-2]}py"} & arrays.keys() - {k}}
 
     def is_column(key: str, array: Any) -> bool:
         """One-hot labels and variations of a weight are a column of lists, never a table."""

@@ -11,13 +11,12 @@ import numpy as np
 
 from hepqml._support.validation import listed
 from hepqml.data.events import PIXELS
-from hepqml.data.hints import hint
 from hepqml.data.layouts import particles
 from hepqml.data.layouts.single_lepton import FEATURES
 from hepqml.data.names import is_bookkeeping
 from hepqml.data.sources import Options
 from hepqml.data.table import IMAGE, Table, positional
-from hepqml.data.values import CLASSES, as_numbers, holds_only, is_list
+from hepqml.data.values import CLASSES, as_numbers, holds_only, is_list, lists_error
 from hepqml.errors import InputError
 
 CMS_ORDER = (
@@ -130,8 +129,7 @@ def require_branches(table: Table, names: Sequence[str]) -> list[str]:
     if absent := [name for name in names if not table.has(name)]:
         likeliest = sorted(table.names, key=lambda name: name[:3] != absent[0][:3])
         raise MissingBranches(
-            f"the branches {listed(absent)} are missing; it has {listed(likeliest, 12)}. To read "
-            f"the branches as they are, name them in `columns`, or use {hint('layout', 'table')}"
+            f"the branches {listed(absent)} are missing; it has {listed(likeliest, 12)}"
         )
     return [table.column(name).name for name in names]
 
@@ -253,9 +251,11 @@ def apply_layout(table: Table, options: Options) -> tuple[Table, Layout]:
     for layout in (x for x in LAYOUTS if name in (None, x.name) and x.matches(table)):
         try:
             described = layout.apply(table)
-        except MissingBranches:
-            if name or not (options.columns or options.skip_lists):
+        except MissingBranches as error:
+            if name:
                 raise
+            if not (options.columns or options.skip_lists):
+                raise InputError(f"{error}. As a plain table, {lists_error(table.lists)}") from None
             # The user names the branches that are left, or wants to see them.
             return apply_layout(table, replace(options, layout="table"))
         if layout.name == JET and not options.images:
