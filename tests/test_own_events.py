@@ -22,7 +22,7 @@ strengths: [0.5, 3]
 leak_strengths: [1]
 sample_sizes: [50, 100]
 preliminary_size: 50
-data: events.csv
+data: recorded.csv
 spectator: eta
 cross_sections: [100, 1]
 kernel_qubits: 3
@@ -48,11 +48,13 @@ table_signals: [events.csv, events.csv]
 def test_a_spreadsheets_table_with_gaps_and_signed_weights(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     rng, label = np.random.default_rng(0), np.repeat([0, 1], [2200, 300])
-    columns = {"<b>pT $x": rng.exponential(30 + 200 * label), "eta": rng.normal(0 * label)}
-    columns |= {"n": rng.poisson(3 + label), "constant": 1.5, "m": rng.normal(90 + 40 * label, 9)}
-    table = pd.DataFrame(columns | {"label": label, "weight": rng.normal(1, 0.7, len(label))})
-    table.loc[::10, "m"] = np.nan
-    table.to_csv("events.csv", sep=";", decimal=",", index=False)
+    for name in ("events.csv", "recorded.csv"):
+        columns = {"<b>pT $x": rng.exponential(30 + 200 * label), "eta": rng.normal(0 * label)}
+        columns |= {"n": rng.poisson(3 + label), "constant": 1.5}
+        columns |= {"m": rng.normal(90 + 40 * label, 9), "label": label}
+        table = pd.DataFrame(columns | {"weight": rng.normal(1, 0.7, len(label))})
+        table.loc[::10, "m"] = np.nan
+        table.to_csv(name, sep=";", decimal=",", index=False)
     jets = [load_jet_images(f"jets_{name}", max_events=200).images for name in ("qcd", "top", "r4")]
     np.savez("jets.npz", X=np.vstack(jets[:2]), y=np.arange(400) // 200, weight=table.weight[:400])
     np.save("odd.npy", jets[2])
@@ -62,7 +64,7 @@ def test_a_spreadsheets_table_with_gaps_and_signed_weights(tmp_path, monkeypatch
     for notebook in (path for path in shipped.notebooks() if not path.stem.startswith("06")):
         samples = pd.read_csv(f"results/{notebook.stem}/samples.csv")
         counts = samples[["events", "missing values"]].to_numpy().tolist()
-        assert counts == [[2200, 220], [300, 30], [2500, 250]][: len(counts)]
+        assert counts == [[2200, 220], [300, 30]][: len(counts)]
     assert pd.read_csv("results/09_search/events.csv").p_value[2200:].median() < 0.01
     aucs = pd.read_csv("results/04_qsvc/table1.csv").query(
         "target == 'events' and strength == '3.0'"

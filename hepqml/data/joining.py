@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import as_strided
 from pandas.api.types import union_categoricals
 
 from hepqml.data.events import PIXELS, Events, JetImages, Origin
 from hepqml.data.reservoir import Piece
 from hepqml.data.table import IMAGE
-from hepqml.data.values import common_array, is_wide
+from hepqml.data.values import is_wide
 from hepqml.errors import InputError
 
 TILE = 8192  # rows copied at a time, so that an array stored by rows stays in the cache
+THREADS = min(os.cpu_count() or 1, 8)  # memory limits the speed past that
 
 
 def join_events(pieces: list[Piece], origins: Sequence[Origin], names: list[str]) -> Events:
@@ -53,7 +55,7 @@ def file_column(piece: Piece) -> pd.Categorical:
 def joined(parts: list[Any]) -> Any:
     """Join the parts of a column of `meta`. A number stands for so many missing values."""
     if all(isinstance(part, np.ndarray) and part.dtype == parts[0].dtype for part in parts):
-        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+        return np.concatenate(parts)
     # pandas would turn 64-bit event numbers into floats, and round them.
     frames = [
         pd.DataFrame(index=range(part))
@@ -82,6 +84,18 @@ def feature_matrix(pieces: list[Piece], names: list[str]) -> np.ndarray:
             for row, column in zip(values[:, start + low : start + high], columns, strict=True):
                 row[:] = column[low:high]
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:  # memory limits it past that
+    with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(copy, pieces, starts))
     return values.T
+
+
+def common_array(columns: list[np.ndarray]) -> np.ndarray | None:
+    """The array whose adjacent columns these are, if they are views of one."""
+    first = columns[0]
+    for i, column in enumerate(columns):
+        alike = column.base is first.base is not None and column.dtype == first.dtype
+        if not alike or column.strides != first.strides:
+            return None
+        if column.ctypes.data != first.ctypes.data + i * first.itemsize:
+            return None
+    return as_strided(first, (len(first), len(columns)), (*first.strides, first.itemsize))

@@ -1,13 +1,16 @@
 """Placeholders: numbers such as -999 that a file holds where a value is missing."""
 
+import math
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from hepqml._support.validation import listed
-from hepqml.data.table import Batch, Column, Table
-from hepqml.data.values import as_lists, as_numbers, common_array, is_list, is_text, is_wide
+from hepqml.data.joining import THREADS, TILE, common_array
+from hepqml.data.table import ROW, Batch, Column, Table
+from hepqml.data.values import as_lists, as_numbers, is_list, is_text, is_wide
 from hepqml.errors import InputError
 
 NINES = (*(1.0 - 10**n for n in range(2, 11)), -99.9, -99.99, -999.9, -999.99, -9999.9)
@@ -15,6 +18,9 @@ ROUND = (-25.0, *(-(10.0**n) for n in range(2, 13)))
 HUGE = 1e30  # no measurement is this large, and the largest float32 is a common default
 CONTINUOUS = 20  # distinct values
 SAMPLE = 1000
+ENDS = (np.fmin, np.fmax)
+
+Case = tuple[Column, float]  # a value that may be a placeholder, and its column
 
 
 def equals(values: np.ndarray, value: float) -> np.ndarray:
@@ -56,22 +62,28 @@ def verdict(values: np.ndarray, value: float) -> bool | None:
     return fractional and len(np.unique(others[:SAMPLE])) > CONTINUOUS and (count > 1 or None)
 
 
-def extremes(columns: list[np.ndarray]) -> Iterable[tuple[float, float]]:
+def extremes(columns: list[np.ndarray]) -> list[tuple[float, float]]:
     """Return the least and the largest value of each column, leaving out NaN."""
-    # One pass over an array that is stored by rows is far faster than a pass for each column.
     matrix = common_array(columns) if columns else None
-    ends = (
-        [end.reduce(column) for column in columns] if matrix is None else end.reduce(matrix)
-        for end in (np.fmin, np.fmax)
-    )
-    return zip(*(map(float, end) for end in ends), strict=True)
+    if matrix is None or len(columns) == 1:
+        return [(float(np.fmin.reduce(c)), float(np.fmax.reduce(c))) for c in columns]
+
+    # For an array that is stored by rows, this is ten times faster than a pass for each column.
+    def of_tile(start: int) -> list[np.ndarray]:
+        tile = matrix[start : start + TILE]
+        long_rows = tile.reshape(-1, math.gcd(len(tile), 64) * len(columns))
+        return [end.reduce(end.reduce(long_rows).reshape(-1, len(columns))) for end in ENDS]
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        ends = np.concatenate(list(pool.map(of_tile, range(0, len(matrix), TILE))), dtype=float)
+    return list(zip(*(end.reduce(ends).tolist() for end in ENDS), strict=True))
 
 
 def placeholders(values: np.ndarray) -> list[float]:
     """Return the numbers that stand for a missing value in one column."""
     if not len(values):
         return []
-    found = [v for v in candidates(values, *next(iter(extremes([values])))) if verdict(values, v)]
+    found = [v for v in candidates(values, *extremes([values])[0]) if verdict(values, v)]
     return found and found + placeholders(without(values, found))
 
 
@@ -125,7 +137,7 @@ class Placeholders:
         missing: Any,
         known: dict[Column, set[float]],
     ):
-        self.table, self.known = table, known
+        self.known = known
         own = missing if isinstance(missing, Mapping) else {}
         default = stated(table.missing if own or missing is None else missing)
         # A weight of -1 or -25 is real, but one of -999 is not.
@@ -135,10 +147,11 @@ class Placeholders:
             named = table.column(name)
             covered = [c for c in self.stated if named in (c, Column(c.name))]
             self.stated |= dict.fromkeys(covered, stated(marks))
-        self.judged: set[tuple[Column, float]] = set()
+        self.judged: set[Case] = set()
         self.replaced: dict[float, dict[str, None]] = {}
 
-    def replace(self, batch: Batch, whole_file: bool) -> None:
+    def replace(self, batch: Batch, table: Table) -> None:
+        rest = None if len(batch[ROW]) == table.size else table
         found = {c: numbers_in(c, batch) for c, marks in self.stated.items() if marks != []}
         numbers = {column: values for column, values in found.items() if values is not None}
         changed = numbers
@@ -146,7 +159,7 @@ class Placeholders:
             changed = {c: self.cleaned(c, values) for c, values in changed.items()}
             numbers |= changed
             unstated = {c: values for c, values in changed.items() if self.stated[c] is None}
-            changed = {c: numbers[c] for c in self.search(unstated, whole_file)}
+            changed = {c: numbers[c] for c in self.search(unstated, rest)}
         for column, values in numbers.items():
             if not is_list(column.of(batch)):
                 batch[column.key] = values
@@ -164,7 +177,7 @@ class Placeholders:
                 values = np.where(same, np.nan, values)
         return values
 
-    def search(self, numbers: dict[Column, np.ndarray], whole_file: bool) -> set[Column]:
+    def search(self, numbers: dict[Column, np.ndarray], rest: Table | None) -> set[Column]:
         """Judge each value that is new, and return the columns that gained a placeholder."""
         verdicts = {
             (column, value): verdict(numbers[column], value)
@@ -173,18 +186,18 @@ class Placeholders:
             if (column, value) not in self.judged
         }
         self.judged |= verdicts.keys()
-        if not whole_file and (open_cases := [k for k, v in verdicts.items() if v is None]):
-            verdicts |= self.survey(open_cases)
+        if rest and (open_cases := [k for k, v in verdicts.items() if v is None]):
+            verdicts |= self.survey(open_cases, rest)
         found = [case for case, is_placeholder in verdicts.items() if is_placeholder]
         for column, value in found:
             self.known.setdefault(column, set()).add(value)
         return {column for column, _ in found}
 
-    def survey(self, cases: list[tuple[Column, float]]) -> dict[tuple[Column, float], bool | None]:
+    def survey(self, cases: list[Case], table: Table) -> dict[Case, bool | None]:
         """Judge on a sample from the whole file what one batch cannot settle."""
-        samples: dict[tuple[Column, float], list[np.ndarray]] = {case: [] for case in cases}
+        samples: dict[Case, list[np.ndarray]] = {case: [] for case in cases}
         names = list({column.name for column, _ in cases})
-        for batch in self.table.read(names, self.table.step(len(names))):
+        for batch in table.read(names, table.step(len(names))):
             for (column, value), parts in samples.items():
                 if (values := numbers_in(column, batch)) is not None:
                     values = without(values, self.known.get(column, ()))

@@ -4,7 +4,7 @@ Each pattern matches a whole name as `words` writes it: `nGenJet` is `n_gen_jet`
 """
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 
 
 @lru_cache(maxsize=1 << 14)
@@ -12,9 +12,14 @@ def words(name: str) -> str:
     return "_".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W_]", name)).lower()
 
 
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern.replace("_", "_?").replace("/", "_"))
+
+
 def matches(pattern: str, name: str) -> bool:
     """An underscore in the pattern may be absent from the name, as in `mcweight`."""
-    return bool(re.fullmatch(pattern.replace("_", "_?").replace("/", "_"), words(name)))
+    return not name.startswith("column") and bool(compiled(pattern).fullmatch(words(name)))
 
 
 # In the patterns, "/" is a boundary between words that must be there.
@@ -42,9 +47,8 @@ WEIGHT_LIKE = (
 SAME_FLAVOUR = rf"{ANY}(is|m_ll|os|n)/sf{REST}"
 # These may be left out without asking: sums and variations of weights, and the optional factors
 # that every NanoAOD and ATLAS xAOD file has.
-VARIATION = (
-    rf"{ANY}(sys|syst|jes|jer|jec|isr|fsr|unc|{W}|sf|{CORRECTIONS})(/.*)?_(up|down|dn){REST}"
-)
+SOURCES = f"sys|syst|jes|jer|jec|isr|fsr|unc|{W}|sf|{CORRECTIONS}"
+VARIATION = rf"{ANY}({SOURCES}){REST}_(?<!pile)(?<!pile/)(up|down|dn){REST}"
 TOTAL = rf"{ANY}(sum|n)(/|_of|_{W}).*|.*/sum"
 OPTIONAL_FACTOR = (
     rf"{VARIATION}|{TOTAL}|.*aux_dyn.*|(lhe|l_1_pre_firing).*|ps_weight"
@@ -70,6 +74,7 @@ TRUTH = (
     rf"|(?!.*mc_\d+_tune){ANY}(mc|hadron_flavou?r){REST}|mad/.*|pt_hat"
     r"|pileup_(n_pu|g?pudensity|sum_.*)"
 )
+NO_FEATURE = "|".join((*LABELS, IDENTIFIER, BOOKKEEPING, TRUTH, VARIATION))
 
 
 def is_weight_like(name: str) -> bool:
@@ -84,8 +89,7 @@ def is_identifier(name: str) -> bool:
 
 def is_bookkeeping(name: str) -> bool:
     """Whether a column is no measurement, but a label, a weight, an identifier or truth."""
-    kinds = "|".join((*LABELS, IDENTIFIER, BOOKKEEPING, TRUTH, VARIATION))
     likely_label = matches(LIKELY_LABELS, name) and name.lower() != "y"  # y is also a rapidity
     # Belle II's __experiment__; MClepton_px, but not the contransverse mass mCT.
     spelt = re.fullmatch(r"(?i)__\w+__|mc[a-z]{5}.*", name)
-    return bool(spelt or likely_label or matches(kinds, name) or is_weight_like(name))
+    return bool(spelt or likely_label or matches(NO_FEATURE, name) or is_weight_like(name))

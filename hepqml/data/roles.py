@@ -69,12 +69,13 @@ class Roles:
 
 def assign_roles(table: Table, options: Options) -> Roles:
     asked = {name: table.column(name) for name in chosen_features(table, options.columns or ())}
-    free = [name for name in table.names if table.column(name) not in asked.values()]
+    named = set(asked.values())
+    free = [name for name in table.names if table.column(name) not in named]
     likely = [name for name in free if holds_classes(table, name)]
     label = table.label if options.label is None else options.label
     if label is None:
-        named = [name for kind in usual.LABELS for name in table.names if matches(kind, name)]
-        label = next(iter(named + likely), False)
+        certain = [name for kind in usual.LABELS for name in table.names if matches(kind, name)]
+        label = next(iter(certain + likely), False)
     weight = table.weight if options.weight is None else options.weight
     label_column = choose(table, label, "label")
     weight_column = choose(table, usual_weight(table, free) if weight is None else weight, "weight")
@@ -190,5 +191,10 @@ def expanded(table: Table, name: str) -> list[str]:
         entries = (f"{sliced[1]}[{i}]{sliced[4]}" for i in range(start, stop))
         return [name for entry in entries for name in expanded(table, entry)]
     record = re.sub(r"\[\d+\]", "", name).lower() + "."
-    fields = [n[len(record) :] for n in table.names if n.lower().startswith(record)]
+    fields = [
+        column[len(record) :]
+        for column in table.names
+        if column.lower().startswith(record) and not is_bookkeeping(column[len(record) :])
+        if table.lists.get(column, 0) <= name.count("[") or "[" not in name
+    ]
     return [f"{name}.{field}" for field in fields] or [name]

@@ -77,7 +77,7 @@ class Scan:
         self.origin = Origin(item.name, "table", path)
         self.seen = self.examined = self.removed = self.other_class = 0
         self.empty = ""  # why the table has no events
-        self.settled = self.decimal_comma = False
+        self.settled = self.commas = False  # whether the roles are fixed, and commas mark decimals
         self.spellings: set[str] = set()
         self.classes: set[int] = set()
 
@@ -86,6 +86,8 @@ class Scan:
             try:
                 self.open(stack)
                 yield from self.pieces()
+                # These hold the library's view of the file, which is large for a wide tree.
+                self.table = self.table.but(read=None, builder=None)
             except NoEvents as error:
                 self.empty = f"{self.item.file}: {error}"
 
@@ -112,12 +114,8 @@ class Scan:
         asked = (roles.meta[name] for name in options.meta)
         measured = self.stored(*roles.features.values(), *asked, self.own_cut, self.cut)
         weights = self.stored(roles.weight)
-        exempt = {
-            *self.stored(roles.label),
-            *weights,
-            *(c for c in measured if is_identifier(c.name)),
-        }
-        exempt -= set(roles.features.values())
+        numbers = {column for column in measured if is_identifier(column.name)}
+        exempt = {*self.stored(roles.label), *weights, *numbers} - set(roles.features.values())
         measured = [column for column in measured if column not in exempt]
         known = self.shared.placeholders
         self.missing = Placeholders(table, measured, weights, options.missing, known)
@@ -128,12 +126,8 @@ class Scan:
         return [part for part in parts if not part.expression and part.name not in self.built]
 
     def pieces(self) -> Iterator[Piece]:
-        table, reservoir, roles, builder = (
-            self.table,
-            self.reservoir,
-            self.roles,
-            self.table.builder,
-        )
+        table, reservoir, roles = self.table, self.reservoir, self.roles
+        builder = table.builder
         columns = (*roles.features.values(), *roles.meta.values(), self.own_cut, self.cut)
         self.names = [column.name for column in self.stored(roles.label, roles.weight, *columns)]
         classes = self.options.only_label not in (None, self.options.own_label)
@@ -175,16 +169,15 @@ class Scan:
         reservoir, size = self.reservoir, len(batch[ROW])
         if self.table.format == "text":
             numbers = [batch[column.name] for column in self.missing.stated]
-            self.decimal_comma = refuse_thousands(
-                numbers, self.table.semicolons, self.decimal_comma
-            )
-        self.missing.replace(batch, whole_file=size == self.table.size)
+            self.commas = refuse_thousands(numbers, self.table.semicolons, self.commas)
+        self.missing.replace(batch, self.table)
         if reservoir.limit:
             batch[RANK] = reservoir.ranks(size)
         if self.skips:
-            batch = take(batch, np.flatnonzero(batch[RANK] <= reservoir.worst))
-            if not len(batch[ROW]):
+            rows = np.flatnonzero(batch[RANK] <= reservoir.worst)
+            if self.settled and not len(rows):
                 return None
+            batch = take(batch, rows if len(rows) else np.arange(1))
         selected = self.selected(batch)
         if not self.settled:
             self.settle(selected)
@@ -219,21 +212,20 @@ class Scan:
         """Add the labels to a batch, and keep the class that `only_label` asks for."""
         label, given, wanted = self.roles.label, self.options.own_label, self.options.only_label
         if given is not None:
-            if label and not self.own_cut and len(pd.unique(label.of(batch))) > 1:
+            self.spellings.update(pd.unique(label.of(batch)) if label and not self.own_cut else ())
+            if len(self.spellings) > 1:
                 raise InputError(f"it is given the label {given}, but has both of its own")
             batch[LABEL] = np.full(len(batch[ROW]), given)
         elif label:
             batch[LABEL] = as_labels(label.of(batch), str(label), self.spellings)
-        return (
-            batch if wanted is None or LABEL not in batch else take(batch, batch[LABEL] == wanted)
-        )
+        if wanted is None or LABEL not in batch:
+            return batch
+        return take(batch, batch[LABEL] == wanted)
 
     def weights(self, batch: Batch) -> np.ndarray:
         if not (weight := self.roles.weight):
             return np.ones(len(batch[ROW]))
-        if built := [
-            part.name for part in weight.parts() if part.name in self.built - batch.keys()
-        ]:
+        if built := {part.name for part in weight.parts()} & self.built - batch.keys():
             raise InputError(
                 f"in a mixture the weight cannot depend on {listed(built)}, which the events that "
                 "fail the layout's selection do not have"
@@ -271,8 +263,11 @@ class Scan:
                 f"it has {'labels' if labelled else 'no labels'}, unlike {shared.first}. List "
                 "each file as {path: ..., label: 0 or 1}, or ignore all labels with label=False"
             )
-        own = list(roles.features)
-        renamed = {spelling(name, shared.features) or name: roles.features[name] for name in own}
+        own, exact = list(roles.features), set(shared.features)
+        renamed = {
+            name if name in exact else spelling(name, shared.features) or name: column
+            for name, column in roles.features.items()
+        }
         frame = pd.DataFrame(columns=list(renamed) if len(renamed) == len(own) else own)
         require_columns(frame, shared.features, "this file", shared.first)
         self.roles = replace(roles, features=renamed)

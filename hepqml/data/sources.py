@@ -3,6 +3,7 @@
 import glob
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -110,12 +111,13 @@ def files(source: Any) -> list[Path]:
 
 
 def name_of(source: Any) -> str:
-    """Return a short name for a source: that of its entry, its tree or its first file."""
+    """Return a short name for a source: that of its entry, or of its first file and its tree."""
     names = []
     for item in (item for p in resolve(source, Options()) for item in p.items):
-        origins = getattr(item.content, "origins", ()) if isinstance(item.content, Events) else ()
-        own = item.options.name or item.options.key
-        names += [own] if own else [Path(origin.name).stem for origin in origins or [item]]
+        origins = item.content.origins if isinstance(item.content, Events) else ()
+        stems = [Path(re.split("[/:]", origin.name)[0]).stem for origin in origins or [item]]
+        tree = f":{item.options.key}" * bool(item.options.key and item.options.key != "/")
+        names += [item.options.name] if item.options.name else [stem + tree for stem in stems]
     first, *others = dict.fromkeys(names)
     return f"{first} and {len(others)} more" if others else first
 
@@ -189,16 +191,19 @@ def items(source: Any, options: Options) -> list[Item]:
         return [Item(shipped[source], source, options.name or source, options)]
     found = matching(source)
     pattern, colon, key = str(source).rpartition(":")
-    if not found and colon and (found := matching(pattern)):
+    if not found and pattern and (found := matching(pattern)):
         options = replace(options, key=key)
     else:
         colon = key = ""
     if not found:
         hint = f"; the shipped samples are {', '.join(shipped)}" * str(source).isidentifier()
         raise InputError(f"{source}: no such file{hint}")
+    # The files of a data set often have one name, and differ in their folders.
+    folder = Path(source).expanduser()
+    names = (f.relative_to(folder.parent) if folder.is_dir() else f.name for f in found)
     return [
-        Item(file, f"{file}{colon}{key}", options.name or f"{file.name}{colon}{key}", options)
-        for file in found
+        Item(file, f"{file}{colon}{key}", options.name or f"{name}{colon}{key}", options)
+        for file, name in zip(found, names, strict=True)
     ]
 
 

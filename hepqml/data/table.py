@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -122,8 +124,12 @@ class Table:
     semicolons: bool = False  # they separate the cells, so a comma marks decimals
     builder: Builder | None = None
 
+    @cached_property
+    def by_lower_case(self) -> dict[str, list[str]]:
+        return {k: list(g) for k, g in groupby(sorted(self.names, key=str.lower), str.lower)}
+
     def has(self, *names: str) -> bool:
-        return all(spelling(name, self.names) for name in names)
+        return all(spelling(name, self.by_lower_case.get(name.lower(), ())) for name in names)
 
     def unnamed(self, *widths: int) -> bool:
         """Whether so many columns are known only by position, and no other may be a feature."""
@@ -141,7 +147,7 @@ class Table:
     def find(self, name: str) -> Column | None:
         """Return the column that a user means by `pt`, `PT`, `jet_pt[0]` or `muons[0].pt`."""
         positions: tuple[int, ...] = ()
-        while not (found := spelling(name, self.names)):
+        while not (found := spelling(name, self.by_lower_case.get(name.lower(), ()))):
             if not (indexed := re.fullmatch(r"(.+)\[(\d{1,9})\](.*)", name)):
                 return None
             name, positions = indexed[1] + indexed[3], (int(indexed[2]), *positions)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.lib.stride_tricks import as_strided
 from pandas.api.types import infer_dtype
 
 from hepqml._support.validation import listed
@@ -188,15 +187,3 @@ def lists_error(lists: Mapping[str, int], flat: Sequence[str] = ()) -> InputErro
         "where [:2] gives the first two values of a list, padded with NaN. For example: "
         f"{hint('columns', [*flat[:3], name + '[:2]' * lists[name]])}"
     )
-
-
-def common_array(columns: list[np.ndarray]) -> np.ndarray | None:
-    """The array whose adjacent columns these are, if they are views of one."""
-    first = columns[0]
-    for i, column in enumerate(columns):
-        alike = column.base is first.base is not None and column.dtype == first.dtype
-        if not alike or column.strides != first.strides:
-            return None
-        if column.ctypes.data != first.ctypes.data + i * first.itemsize:
-            return None
-    return as_strided(first, (len(first), len(columns)), (*first.strides, first.itemsize))

@@ -27,7 +27,7 @@ def test_two_trees_of_one_file(tmp_path):
     assert (list(events.labels), list(events.weights)) == ([1, 1, 0, 0, 0], [0.5, 0.5, 2, 2, 2])
     assert [(o.name, o.removed) for o in events.origins] == [("two.root:sig", 1), ("top pairs", 1)]
     assert list(events.meta.process[2:]) == ["top pairs"] * 3
-    assert [name_of(s) for s in (signal, typed, path)] == ["sig", "top pairs", "two"]
+    assert [name_of(s) for s in (signal, typed, path)] == ["two:sig", "top pairs", "two"]
     with pytest.raises(InputError, match="listed twice"):
         load_events([f"{path}:sig", {"path": path, "key": "sig"}])
 
@@ -39,13 +39,14 @@ def test_one_tree_spread_over_folders(tmp_path):
     assert (events.features.x.sum(), list(events.meta.row)) == (15, [0, 1, 2, 3, 4])
     assert len(load_events(path, key="DF_1/O2cand")) == 2
     path = write_trees(tmp_path / "samples.root", {"signal/tree": [1], "background/tree": [2]})
-    with pytest.raises(InputError, match="no key tree.*signal/tree"):
+    with pytest.raises(InputError, match=r"no key tree.*signal/tree"):
         load_events(path, key="tree")
 
 
 def test_a_partitioned_data_set(table, tmp_path):
     table.assign(process="W+jets").to_parquet(tmp_path / "set", partition_cols=["label", "process"])
     (tmp_path / "set" / "_SUCCESS").touch()
+    assert name_of(tmp_path / "set") == "set"
     expected = table.sort_values("label", kind="stable")
     for source in (tmp_path / "set", tmp_path / "set/**/*.parquet"):
         events = load_events(source)

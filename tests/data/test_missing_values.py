@@ -61,6 +61,13 @@ def test_honest_values_that_recur_are_kept(name):
     assert placeholders(HONEST[name]) == []
 
 
+@pytest.mark.parametrize("row", [0, 8191, 20_010])
+def test_every_row_of_a_large_array_is_searched(row):
+    values = RANDOM.normal(size=(20_011, 3))
+    values[row, 1] = -999
+    assert np.argwhere(load_events(values).features.isna()).tolist() == [[row, 1]]
+
+
 def test_a_column_may_have_several():
     assert sorted(placeholders(np.r_[COLUMNS["pt"], [-999, -25, -1] * 2])) == [-999, -25, -1]
 

@@ -72,7 +72,7 @@ def test_a_tree_in_many_baskets_and_a_branch_that_uproot_cannot_convert(tmp_path
     monkeypatch.setattr("hepqml.data.table.BATCH_CELLS", 26)
     events = load_events(tmp_path / "t.root", columns=["x", "v[1]"], cut="x >= 0")
     np.testing.assert_array_equal(events.features, np.c_[x, x])
-    with pytest.raises(InputError, match="no column odd.*uproot cannot read the branches odd"):
+    with pytest.raises(InputError, match=r"no column odd.*uproot cannot read the branches odd"):
         load_events(tmp_path / "t.root", columns=["odd"])
 
 
@@ -144,7 +144,7 @@ def test_faulty_event_records_are_refused(format, tmp_path):
     cut_short = text[: text.rindex("50") - 1] + "5"
     for faulty in (cut_short, cut_short + "\n" + "x" * 9 + "\n" + text[text.rindex("\n", 0, -1) :]):
         (tmp_path / "events").write_text(faulty)
-        with pytest.raises(InputError, match="truncated|faulty"):
+        with pytest.raises(InputError, match=r"truncated|faulty"):
             load_events(tmp_path / "events")
 
 

@@ -27,7 +27,8 @@ scale1fb sWeight nsig_sw lumiwgt KaggleWeight
 """
 BOOKKEEPING = """
 nGenJet nGenPart GenMET_pt genjet_pt HTXS_Higgs_pt MET_fiducialGenPt Pileup_nTrueInt Pileup_nPU
-LumiBlockNum madHT NumEvents puSysUp met_jesDown LHE_HT Generator_x1 jet1_hadronFlavour
+LumiBlockNum weight_pileup_UP madHT NumEvents puSysUp met_jesDown LHE_HT Generator_x1
+jet1_hadronFlavour
 jet1_partonFlavour lep_truthMatched channelNumber mcChannelNumber RandomRunNumber channel process
 processID EvtNum RunNum eventNumber DSID bcid sumWeights B_TRUEID B_TRUEP_X B_BKGCAT B_MC_MOTHER_ID
 nCandidate totCandidates EventInSequence GpsTime __experiment__ __candidate__ mcPDG B_isSignal

@@ -62,6 +62,14 @@ def test_a_table_as_people_save_it_gives_the_clean_numbers(how, table, assert_re
     assert_reads_as(load_events(path))
 
 
+@pytest.mark.parametrize(
+    "text", ["0 1 0 1 2\n1 2 3 4 5\n7 1 1 1 1\n", "a;b;c;d;e;f\n" + "1;2;3;4;5;b, tagged\n" * 3]
+)
+def test_a_table_is_not_taken_for_a_list_of_particles(text, tmp_path):
+    (tmp_path / "t.txt").write_text(text)
+    assert load_events(tmp_path / "t.txt").features.shape == (3, 5)
+
+
 def test_utf_16(table, assert_reads_as, tmp_path):
     (tmp_path / "t.txt").write_bytes(csv(table, sep="\t").encode("utf-16"))
     assert_reads_as(load_events(tmp_path / "t.txt"))
@@ -155,7 +163,7 @@ def test_a_truncated_archive_is_refused(pack, tmp_path):
         ("0,1,2\n4,5,6\n7,8,9\n", "line 1 is ambiguous"),
         ("x\n1,5\n2,5\n", "line 1 is ambiguous"),
         ("a,a\n1,2\n", "more than one column is named a"),
-        ("a  b\n1  2\n10 3\n11  \n12 5\n", "line 4"),
+        ("a  b\n1  2\n11  \n" + "10 3\n" * 9, "line 3"),
         ('a,weight\n1.5,"1,200"\n2.5,950\n', "1,200 is ambiguous"),
         ("a,y\n1,0\n2,\n3,1\n", "no value in the label"),
         ("a,label\n1,0\n2,1\n3,2\n", "two values.* 0, 1, 2"),

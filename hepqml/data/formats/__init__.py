@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
-from zipfile import ZipFile
 
 from hepqml._support.validation import listed
 from hepqml.data.formats.compression import unpacked
@@ -16,21 +15,22 @@ from hepqml.data.table import Table
 from hepqml.errors import InputError
 
 # How a file starts, and the module and function that open it. Each loads on first use.
-SIGNATURES = {
+BINARY = {
     rb"PAR1": "arrow.open_parquet",
     rb"ARROW1": "arrow.open_feather",
     rb"\x89HDF": "hdf5.open_hdf5",
     rb"root\0": "root.open_root",
-    rb"\x93NUMPY": "npy.open_numpy",
-    rb"(?s).*<LesHouchesEvents": "records.open_lhe",
+    rb"\x93NUMPY|PK\x03\x04[\s\S]{26}[^\0]+?\.npy": "npy.open_numpy",
+}
+LHCO = rb"\s*0[ \t]+\d+[ \t]+\d+\s*\n\s*1[ \t]+[0-6]([ \t]+\S+){7}"
+TEXT = {  # these may be compressed
+    rb"\s*(<\?xml[^>]*>\s*)?<LesHouchesEvents": "records.open_lhe",
     rb"\s*HepMC::": "records.open_hepmc",
-    rb"(?ims).*^\s*#\s+typ\s+eta\s+phi\s|(\s*#[^\n]*)*\s*0\s+\d+\s+\d+\s+1\s+[0-6]\s": (
-        "records.open_lhco"
-    ),
-    rb"(?ms)[^\n;]*(;[^\n;]*){4}[;\s].*?(?<=;)\s*(j|b|g|[em][-+]),": "records.open_dark_machines",
+    rb"([ \t]*(#.*|\r)?\n)*" + LHCO: "records.open_lhco",
+    rb"(?s)[^\n;]*(;[^\n;]*){4}.*?;(j|b|g|[em][-+])(,[-+.\deE]+){4}": "records.open_dark_machines",
     rb"": "text.open_text",
 }
-HEAD = 1 << 16  # bytes
+HEAD = 1 << 17  # bytes
 
 # Given the keys in a file, each with a description, it returns the one to read. A key without a
 # description is read only when the user asks for it.
@@ -43,9 +43,9 @@ class NoEvents(InputError):
 
 def open_table(path: Path, key: str | None, known_keys: Sequence[str], stack: ExitStack) -> Table:
     """`known_keys` are patterns for the key to take in a file with several, if none is given."""
-    if is_npz(path):
-        start = b"\x93NUMPY"
-    else:
+    with path.open("rb") as file:
+        start = file.read(256)
+    if not (opener := first_match(BINARY, start)):
         with unpacked(path) as stream:
             start = stream.read(HEAD).removeprefix(BOM_UTF8)
     if not start:
@@ -69,14 +69,10 @@ def open_table(path: Path, key: str | None, known_keys: Sequence[str], stack: Ex
             f"{hint('key', next(iter(keys)) or '/')}"
         )
 
-    opener = next(name for signature, name in SIGNATURES.items() if re.match(signature, start))
-    module, function = opener.split(".")
+    module, function = (opener or first_match(TEXT, start)).split(".")
     table: Table = getattr(import_module(f"{__name__}.{module}"), function)(path, choose, stack)
     return table
 
 
-def is_npz(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"PK\3\4" and all(
-            name.endswith(".npy") for name in ZipFile(file).namelist()
-        )
+def first_match(signatures: Mapping[bytes, str], start: bytes) -> str:
+    return next((name for signature, name in signatures.items() if re.match(signature, start)), "")

@@ -12,6 +12,7 @@ import pandas as pd
 
 from hepqml._support.validation import listed
 from hepqml.data.formats import Chooser
+from hepqml.data.formats.arrow import arrow_table
 from hepqml.data.names import is_bookkeeping
 from hepqml.data.table import ARRAY, BATCH_CELLS, ROW, Batch, Table, column_names, positional
 from hepqml.data.values import unmasked
@@ -71,14 +72,15 @@ def native(values: Any) -> Any:
 
 def memory_table(source: Any) -> Table:
     """Return the table of a DataFrame, a NumPy array or an Awkward array."""
-    if not isinstance(source, pd.DataFrame | np.ndarray):
-        if source.fields:
-            from hepqml.data.formats.awkward_arrays import awkward_table
+    if not isinstance(source, pd.DataFrame | np.ndarray) and source.fields:
+        import awkward as ak
 
-            return awkward_table(source)
-        source = source.to_numpy()
-    if isinstance(source, np.ndarray):
-        return array_table("array", {"array": source}, lambda keys: next(iter(keys)), {})
+        rows = ak.to_arrow_table(ak.to_packed(source), extensionarray=False)
+        return arrow_table("Awkward", rows.schema, len(rows), lambda _, step: rows.to_batches(step))
+    if not isinstance(source, pd.DataFrame):
+        array = (source if isinstance(source, np.ndarray) else source.to_numpy()).view()
+        array.flags.writeable = False  # so that the features are a copy
+        return array_table("array", {"array": array}, lambda keys: next(iter(keys)), {})
     blocks = []
     for name, (_, series) in zip(column_names(source.columns), source.items(), strict=True):
         values = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array

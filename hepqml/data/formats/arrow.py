@@ -44,7 +44,7 @@ def parsed(text: str) -> Any:
 
 
 def open_feather(path: Path, choose: Chooser, stack: ExitStack) -> Table:
-    source = stack.enter_context(pa.memory_map(str(path)))
+    source = stack.enter_context(pa.OSFile(str(path)))
     schema = pa.ipc.open_file(source).schema
 
     def batches(names: list[str], step: int) -> Iterator[pa.RecordBatch]:

@@ -5,7 +5,7 @@ import re
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 from zipfile import ZipFile
 
 import numpy as np
@@ -34,12 +34,13 @@ class StoredArray:
         return npy.read_array(self.file, allow_pickle=False)
 
     def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop, _ = rows.indices(self.shape[0])
         if self.path:
             # Mapping anew for each slice lets go of the pages of earlier ones.
-            return np.asarray(np.load(self.path, mmap_mode="r")[rows])
+            mode: Any = "r" if stop - start < self.shape[0] else None
+            return np.asarray(np.load(self.path, mmap_mode=mode)[rows])
         if self.by_column:
             return self.whole[rows]
-        start, stop, _ = rows.indices(self.shape[0])
         row_bytes = self.dtype.itemsize * math.prod(self.shape[1:])
         self.file.seek(self.start + start * row_bytes)
         values = np.frombuffer(self.file.read((stop - start) * row_bytes), self.dtype)

@@ -1,6 +1,7 @@
 """ROOT trees, as TTree or RNTuple, read by uproot."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,12 +15,13 @@ import uproot
 
 from hepqml._support.validation import listed
 from hepqml.data.formats import Chooser, NoEvents
-from hepqml.data.formats.awkward_arrays import leaves
 from hepqml.data.table import ROW, Batch, Table
 from hepqml.data.values import from_awkward
 from hepqml.errors import InputError
 
 TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
+HEADERS = ("@", "fUniqueID", "fBits")  # what ROOT stores for every object
+VECTOR_MEMBER = re.compile(r"f([PEXYZ]|Coordinates)\b")
 
 
 def open_root(path: Path, choose: Chooser, stack: ExitStack) -> Table:
@@ -61,7 +63,13 @@ def tree_table(tree: Any) -> Table:
     """Each field of a record becomes a column of its own, such as MET.pt."""
     size, unreadable = tree.num_entries, []
     if isinstance(tree, uproot.TTree):
-        branches = {full_name(b): b for b in tree.itervalues() if not b.branches}
+        ends = [branch for branch in tree.itervalues() if not branch.branches]
+        counts = Counter(branch.name for branch in ends)
+        # The members of a split object are named by their parents too, where they have to be.
+        branches = {
+            full_name(b) if counts[b.name] > 1 or VECTOR_MEMBER.match(b.name) else b.name: b
+            for b in ends
+        }
         kinds = {name: branch_type(branch) for name, branch in branches.items()}
     else:
         row = tree.to_akform()[0].type
@@ -93,10 +101,23 @@ def tree_table(tree: Any) -> Table:
 
 
 def full_name(branch: Any) -> str:
-    """A member of a split object may be named only fX, and then needs its parents' names."""
-    if branch.top_level or "." in branch.name:
+    if branch.top_level:
         return str(branch.name)
-    return f"{full_name(branch.parent).rstrip('.')}.{branch.name}"
+    parent = branch.parent.name.rstrip(".")
+    return f"{full_name(branch.parent).rstrip('.')}.{branch.name.removeprefix(f'{parent}.')}"
+
+
+def leaves(kind: Any, path: tuple[str, ...] = (), depth: int = 0) -> list[tuple[Any, int]]:
+    """Return the path to each column inside an Awkward type, and the number of lists around it."""
+    if isinstance(kind, ak.types.RecordType):
+        fields = zip(kind.fields or map(str, range(len(kind.contents))), kind.contents, strict=True)
+        inner = (leaves(t, (*path, n), depth) for n, t in fields if not n.startswith(HEADERS))
+        return [leaf for found in inner for leaf in found]
+    if kind is None or isinstance(kind, ak.types.UnionType):
+        return []
+    if not hasattr(kind, "content") or kind.parameter("__array__") in ("string", "bytestring"):
+        return [(path, depth)]
+    return leaves(kind.content, path, depth + (not isinstance(kind, ak.types.OptionType)))
 
 
 def branch_type(branch: Any) -> Any:
@@ -109,9 +130,7 @@ def branch_type(branch: Any) -> Any:
 
 def slices(branch: Any, step: int) -> Iterator[Any]:
     """Yield so many entries at a time. Whole baskets are read, so that none is unpacked twice."""
-    plain = (
-        type(branch.interpretation) is uproot.AsDtype and not branch.interpretation.to_dtype.names
-    )
+    plain = type(branch.interpretation) is uproot.AsDtype and len(branch.member("fLeaves")) == 1
     library, join = ("np", np.concatenate) if plain else ("ak", ak.concatenate)
     edges, values, stop = np.array(branch.entry_offsets), [], 0
     while True:
@@ -120,7 +139,7 @@ def slices(branch: Any, step: int) -> Iterator[Any]:
             stop = edges[np.searchsorted(edges, wanted)]
             try:
                 more = branch.array(entry_start=start, entry_stop=stop, library=library)
-            except (NotImplementedError, uproot.DeserializationError) as error:
+            except (NotImplementedError, uproot.DeserializationError, TypeError) as error:
                 raise InputError(
                     f"uproot cannot convert the branch {branch.name}; name others in `columns`"
                 ) from error
