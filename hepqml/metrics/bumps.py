@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammainc
+from scipy.special import gammainc, pdtr
 
 from hepqml.errors import InputError
 
@@ -82,10 +82,20 @@ def bump_hunt(
     for done in range(0, n_toys, TOYS_AT_ONCE):
         toys = np.zeros((len(mean) + 1, min(TOYS_AT_ONCE, n_toys - done)), np.int64)
         for position, value in enumerate(mean):
-            toys[position + 1] = toys[position] + rng.poisson(value, toys.shape[1])
+            toys[position + 1] = toys[position] + poisson(value, toys.shape[1], rng)
         reached = np.zeros(toys.shape[1], bool)
         for a, b, least in zip(low, high, enough, strict=True):
             reached |= toys[b] - toys[a] >= least
         as_significant += int(reached.sum())
     p_value = (as_significant + 1) / (n_toys + 1)
     return BumpHunt(float(local[best]), p_value, (int(low[best]), int(high[best])))
+
+
+def poisson(mean: float, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw how often each count occurs, and shuffle. That is faster than a draw for each toy."""
+    reach = 8 * mean**0.5 + 20
+    counts = np.arange(int(max(mean - reach, 0)), int(mean + reach))
+    if len(counts) > size:
+        return rng.poisson(mean, size)
+    chances = np.diff(pdtr(counts, mean), prepend=0).clip(0)
+    return rng.permutation(np.repeat(counts, rng.multinomial(size, chances)))
