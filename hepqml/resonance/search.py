@@ -1,0 +1,223 @@
+"""Slide a mass window, train a classifier against its sidebands, cut, and count."""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri_exp
+from sklearn.base import BaseEstimator
+
+from hepqml._support.validation import listed
+from hepqml.data.events import Events
+from hepqml.data.load import load_events
+from hepqml.errors import InputError
+from hepqml.models.cwola import CWoLaClassifier
+from hepqml.models.fitting import fit, needs_labels, score, seeded
+from hepqml.parallel import in_parallel
+from hepqml.resonance.background import (
+    CLEAR,
+    NOTABLE,
+    WINDOW_BINS,
+    decorrelated,
+    global_log_p,
+    local_tests,
+    mass_bins,
+)
+
+EFFICIENCIES = np.array([0.0003, 0.001, 0.004, 0.02, 0.1])
+# The shuffled events are divided here. Each part is scored by a model of all the events before it.
+STAGES = (0.25, 0.4, 0.65, 1.0)
+SIDEBAND_BINS, MIN_SIDEBAND_BINS = 8, 3
+TRAINING_BINS = 5  # of each sideband; those further out would mostly teach the drift
+MIN_EXPECTED = 2  # events in the window after a cut
+MIN_EVENTS = 1000
+EVENTS_PER_CHAIN = 250
+
+
+class ResonanceSearch(BaseEstimator):
+    """Search data for a resonance whose events also differ in their other features.
+
+    In each mass window, a classifier learns to tell the window's events from those of its
+    sidebands. A cut on its score then keeps the most unusual events. Without a signal, the fraction
+    that passes is a smooth function of the mass, which the sidebands measure. No simulation is
+    used, and no event is scored by a model that was trained on it.
+
+    Parameters
+    ----------
+    mass : the name of the column to scan, in any unit. All other features go to the classifier.
+    classifier : any scikit-learn classifier or pipeline; by default a `CWoLaClassifier`. It gets
+        the features as unit Gaussians, which are also valid angles for a quantum model.
+    random_state : the seed for the order of the events and for the classifier.
+    width : the size of a window. On a falling spectrum, the number of events per unit of mass
+        drops by a factor of about exp(width) across it. Lower it for a narrow resonance.
+    max_train : the most events of each class that the classifier is trained on. Set it for a
+        classifier that is slow on many events.
+
+    Attributes
+    ----------
+    p_value_, significance_ : the global p-value for all windows and cuts, and its value in
+        standard deviations. Both are NaN if the largest excess has no reliable background.
+    window_ : the lowest and highest mass of the most significant window.
+    problem_ : where and why the background could not be described, or "" if there is a p-value.
+    scan_ : a table with a row for each window and cut.
+    best_ : the row of `scan_` that `window_` refers to.
+    spectrum_ : for that row, the mass bins with their `tested`, `observed` and `expected` events.
+    selected_ : the positions of the events in that window that pass its cut, highest score first.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> events = pd.DataFrame(rng.normal(size=(20_000, 2)), columns=["a", "b"])
+    >>> events["m"] = rng.exponential(100, 20_000)
+    >>> events[:120] = rng.normal([2, 2, 200], [0.2, 0.2, 10], (120, 3))
+    >>> search = ResonanceSearch("m", random_state=0).fit(events)
+    >>> search.significance_ > 5 and search.window_[0] < 200 < search.window_[1]
+    True
+    """
+
+    def __init__(
+        self,
+        mass: str,
+        classifier: Any = None,
+        random_state: Any = None,
+        *,
+        width: float = 0.75,
+        max_train: int | None = None,
+    ) -> None:
+        self.mass = mass
+        self.classifier = classifier
+        self.random_state = random_state
+        self.width = width
+        self.max_train = max_train
+
+    def fit(self, events: Events | pd.DataFrame) -> Self:
+        """Run the search on `events`. Labels are ignored, and copies of an event count once."""
+        if not 0.05 <= self.width <= 1.5 or (self.max_train is not None and self.max_train < 20):
+            raise InputError("width must be from 0.05 to 1.5, and max_train at least 20")
+        if self.classifier is not None and not needs_labels(seeded(self.classifier, None)):
+            raise InputError(f"the search needs a classifier, but {self.classifier!r} is not one")
+        rng = np.random.default_rng(self.random_state)
+        table, rows = countable(events, self.mass)
+        rows = rng.permutation(rows)
+        mass = table[self.mass].to_numpy()[rows]
+        bins = mass_bins(mass, self.width)
+        rows, mass, bins = (array[bins >= 0] for array in (rows, mass, bins))
+        centres = window_centres(bins)
+        if not centres:
+            raise InputError(
+                f"{len(table):,} events with {table[self.mass].nunique():,} distinct values of "
+                f"{self.mass} are too few to fill a window of width {self.width} and its sidebands"
+            )
+        features = table.drop(columns=self.mass)
+        values = decorrelated(features.to_numpy()[rows], mass, bins, rng)
+        flat = pd.DataFrame(values, columns=features.columns)
+        edges = pd.Series(mass).groupby(bins).min().reindex(range(bins.max() + 2))
+        edges = edges.bfill().fillna(mass.max()).to_numpy()
+
+        def task(centre: int) -> Any:
+            near = abs(bins - centre) <= WINDOW_BINS // 2 + SIDEBAND_BINS
+            model = self.classifier
+            if model is None:
+                model = CWoLaClassifier(50 + near.sum() * values.shape[1] // (4 * EVENTS_PER_CHAIN))
+            model = seeded(model, rng)
+            events = flat[near].set_axis(rows[near])
+            return partial(search_window, model, events, bins[near], centre, edges, self.max_train)
+
+        tables, spectra, selections = zip(*in_parallel(map(task, centres)), strict=True)
+        self.scan_ = pd.concat(tables, ignore_index=True)
+        best, self.problem_ = most_significant(self.scan_, self.mass)
+        self.best_ = self.scan_.loc[best]
+        self.window_ = float(self.best_.low), float(self.best_.high)
+        self.spectrum_ = [spectrum for cuts in spectra for spectrum in cuts][best]
+        self.selected_ = [selected for cuts in selections for selected in cuts][best]
+        log_p = global_log_p(self.best_.significance, np.array([len(cuts) for cuts in tables]))
+        self.p_value_, self.significance_ = float(np.exp(log_p)), float(-ndtri_exp(min(log_p, -1e-6)))
+        return self
+
+
+def countable(events: Events | pd.DataFrame, mass: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return the features, and the positions of the events that are independent of each other."""
+    if not isinstance(events, Events | pd.DataFrame):
+        raise InputError("the search needs Events or a DataFrame, whose columns have names")
+    events = events if isinstance(events, Events) else load_events(events)
+    table, weights = events.features, events.weights
+    if mass not in table or table.shape[1] < 2:
+        raise InputError(
+            f"the search needs the column {mass!r} and at least one other feature, but the "
+            f"features are {listed(table.columns)}"
+        )
+    if weights is not None and not np.allclose(weights, abs(weights[:1]), atol=0):
+        raise InputError(
+            "the search counts events, so it cannot use events of different weights. If their "
+            "weights can be ignored, load them with weight=False"
+        )
+    if unusable := (~np.isfinite(table[mass])).sum():
+        raise InputError(f"{mass} is missing for {unusable:,} events; remove them with a cut")
+    rows = np.sort(np.unique(events.groups, return_index=True)[1])
+    if len(rows) < MIN_EVENTS:
+        raise InputError(f"the search needs {MIN_EVENTS:,} distinct events, but has {len(rows):,}")
+    return table, rows
+
+
+def window_centres(bins: np.ndarray) -> list[int]:
+    """The middle bins of the windows that have enough filled bins on each side."""
+    filled, half = np.unique(bins), WINDOW_BINS // 2
+
+    def has_sidebands(centre: int) -> bool:
+        sides = (filled[(distance > half) & (distance <= half + SIDEBAND_BINS)]
+                 for distance in (filled - centre, centre - filled))  # fmt: skip
+        return min(map(len, sides)) >= MIN_SIDEBAND_BINS
+
+    return list(filter(has_sidebands, filled))
+
+
+def search_window(
+    model: Any,
+    features: pd.DataFrame,
+    bins: np.ndarray,
+    centre: int,
+    edges: np.ndarray,
+    max_train: int | None,
+) -> tuple[pd.DataFrame, list[pd.DataFrame], list[np.ndarray]]:
+    """Return one window's rows of the scan, and each row's spectrum and selected events.
+
+    A model sees only events that come before those it scores. So no fluctuation is both learnt and
+    counted, as happens when k folds train each other's models, and the counts are Poisson.
+    """
+    inside = abs(bins - centre) <= WINDOW_BINS // 2
+    beside = ~inside & (abs(bins - centre) <= WINDOW_BINS // 2 + TRAINING_BINS)
+    stops = (np.array(STAGES) * len(bins)).astype(int)
+    rarity = np.ones(len(bins))  # the fraction of an event's part that has a higher score
+    for start, stop in pairwise(stops):
+        classes = [np.flatnonzero(members[:start])[:max_train] for members in (inside, beside)]
+        training = np.sort(np.concatenate(classes))
+        fitted = fit(model, features.iloc[training], inside[training].astype(int))
+        order = np.argsort(-score(fitted, features.iloc[start:stop]), kind="stable")
+        rarity[start + order] = (np.arange(len(order)) + 0.5) / len(order)
+
+    numbers, position = np.unique(bins[stops[0] :], return_inverse=True)
+    efficiencies = EFFICIENCIES[EFFICIENCIES * inside[stops[0] :].sum() >= MIN_EXPECTED]
+    passes, totals = rarity < efficiencies[:, None], np.bincount(position)
+    counts = np.array([np.bincount(position, row[stops[0] :]) for row in passes], int)
+    tests, expected = local_tests(np.diff(counts, axis=0, prepend=0), totals, numbers - centre)
+    low, high = edges[[centre - WINDOW_BINS // 2, centre + WINDOW_BINS // 2 + 1]]
+    cuts = pd.DataFrame({"low": low, "high": high, "efficiency": efficiencies})
+    spectrum = {"low": edges[numbers], "high": edges[numbers + 1], "tested": totals}
+    spectra = [
+        pd.DataFrame(spectrum | {"observed": observed, "expected": background})
+        for observed, background in zip(counts, expected, strict=True)
+    ]
+    ranked = features.index[inside][np.argsort(rarity[inside], kind="stable")].to_numpy()
+    return cuts.join(tests), spectra, [ranked[:count] for count in tests.observed]
+
+
+def most_significant(scan: pd.DataFrame, mass: str) -> tuple[int, str]:
+    """Return the row to report, and the reason if that row has no significance."""
+    described, doubtful = scan.significance.dropna(), scan.apparent_significance[scan.problem != ""]
+    best = described.max()
+    if len(described) and (best > CLEAR or not doubtful.max() > max(best, NOTABLE)):
+        return described.idxmax(), ""
+    row = scan.loc[doubtful.idxmax()]
+    return row.name, f"for {mass} from {row.low:.4g} to {row.high:.4g}, {row.problem}"
