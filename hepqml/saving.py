@@ -38,6 +38,7 @@ TRUSTED = [
     "hepqml.models.baselines.Mahalanobis",
     "hepqml.models.baselines.Mixture",
     "hepqml.models.baselines.Neighbours",
+    "hepqml.models.cwola.CWoLaClassifier",
     "hepqml.models.qsvc.OneClassQSVM",
     "hepqml.models.qsvc.QSVC",
     "hepqml.models.scrambling_detector.ScramblingDetector",

@@ -11,13 +11,15 @@ import hepqml
 from hepqml.data.sample_file import read_record, shipped_samples
 from hepqml.simulate.generators import card_changes
 from hepqml.simulate.recipes import BEAMS, RECIPES
-from hepqml.studies.data import HARD_SIGNALS, JETS
 
+HARD_SIGNALS = ("higgs_125", "graviton_125", "a_4l", "leptoquark", "h0_tautau", "hplus_taunu")
+JETS = tuple(f"jets_{kind}" for kind in ("qcd", "top", "w", "hz", "r2", "r3", "r4"))
 EVENTS = (
     {"sm": 30_000, "higgs": 3000, "graviton": 3000, "zbb": 14_000, "fcnc": 14_000}
     | dict.fromkeys(HARD_SIGNALS, 1500)
     | dict.fromkeys(JETS[:3], 20_000)
     | dict.fromkeys(JETS[3:], 5000)
+    | {"dijets_qcd": 200_000, "dijets_two_prong": 5000, "dijets_three_prong": 5000}
 )
 SIGNALS = ("higgs", "graviton", *HARD_SIGNALS)
 
@@ -31,9 +33,10 @@ def peak(values, low, high, width):
     return edges[counts.argmax()] + width / 2
 
 
-def test_every_recipe_is_shipped_within_30_megabytes():
+def test_every_recipe_is_shipped_within_36_megabytes():
     assert set(shipped_samples()) == set(RECIPES) == set(EVENTS)
-    assert sum(path.stat().st_size for path in shipped_samples().values()) < 30e6
+    assert sum(path.stat().st_size for path in shipped_samples().values()) < 36e6
+    assert shipped_samples()["dijets_qcd"].stat().st_size < 6e6
 
 
 @pytest.mark.parametrize("name", EVENTS)
@@ -160,7 +163,7 @@ def test_selected_events_thin_out_towards_the_generators_cut(name, process):
     (cut,) = (float(s.split("=")[1]) for s in process.settings if "pTHatMin" in s)
     pt_hat = stored(name).query("process == @process.name").pt_hat
     assert pt_hat.min() > 0.95 * cut  # Pythia gives the b quarks their mass after the cut
-    assert (pt_hat < 1.1 * cut).mean() < 0.03
+    assert (pt_hat < 1.1 * cut).mean() < (0.05 if name == "dijets_qcd" else 0.03)
 
 
 @pytest.mark.parametrize(
@@ -179,3 +182,17 @@ def test_no_filter_rounds_off_a_spectrum_at_its_threshold(name, rows, column, th
     counts, _ = np.histogram(stored(name).query(rows)[column], threshold + width * np.arange(4))
     error = np.sqrt([1, 4, 1] @ (1 / counts))
     assert np.log(counts[0] * counts[2] / counts[1] ** 2) > -3 * error
+
+
+@pytest.mark.parametrize(("name", "published"), [("dijets_qcd", 0.121), ("dijets_two_prong", 0.77)])
+def test_the_dijet_region_holds_what_it_does_in_the_lhc_olympics(name, published):
+    assert stored(name).mjj.between(3300, 3700).mean() == pytest.approx(published, rel=0.05)
+
+
+@pytest.mark.parametrize(("name", "tau"), [("two_prong", "tau21_2"), ("three_prong", "tau32_2")])
+def test_a_dijet_signal_has_its_masses_and_its_prongs(name, tau):
+    events = stored(f"dijets_{name}")
+    assert peak(events.mjj, 2000, 5000, 100) == pytest.approx(3500, abs=100)
+    assert peak(events.m1, 0, 300, 10) == pytest.approx(100, abs=10)
+    assert peak(events.m1 + events.delta_m, 0, 900, 20) == pytest.approx(500, abs=20)
+    assert events[tau].median() < stored("dijets_qcd")[tau].quantile(0.15)

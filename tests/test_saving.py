@@ -70,6 +70,7 @@ BASELINES = {
     "autoencoder": lambda: baselines.Autoencoder(random_state=0).fit(TABLE),
 }
 CIRCUITS = {
+    "cwola": lambda: hepqml.CWoLaClassifier(50, 0).fit(TABLE, LABELS),
     "bare": lambda: hepqml.QSVC(circuits.belis(4)).fit(TABLE, LABELS),
     "trained": lambda: hepqml.QSVC(
         hepqml.CircuitKernel(circuits.reuploading, max_iter=2).fit(TABLE, LABELS)

@@ -40,7 +40,7 @@ def test_what_stands_in_the_way_is_named(arguments, cause, tmp_path, monkeypatch
 
 
 @slow
-@pytest.mark.parametrize("name", ["sm", "zbb", "jets_top"])
+@pytest.mark.parametrize("name", ["sm", "zbb", "jets_top", "dijets_qcd"])
 def test_each_family_goes_through_the_chain_and_repeats_its_shipped_events(name, tmp_path):
     made = pd.read_parquet(simulate(f"{name} --events 20 --seed 0", tmp_path / "new.parquet"))
     load = hepqml.load_jet_images if name.startswith("jets") else hepqml.load_events

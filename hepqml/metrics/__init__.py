@@ -1,5 +1,6 @@
 """Figures of merit, as pure functions of arrays. Weights may be zero or negative."""
 
+from hepqml.metrics.bumps import BumpHunt, bump_hunt
 from hepqml.metrics.counting import (
     asimov_significance,
     best_cut,
@@ -20,6 +21,7 @@ from hepqml.metrics.likelihood import Likelihood, Template
 from hepqml.metrics.roc import Difference, paired_auc_difference, roc_auc, roc_curve
 
 __all__ = [
+    "BumpHunt",
     "Difference",
     "Excess",
     "Geometry",
@@ -28,6 +30,7 @@ __all__ = [
     "Template",
     "asimov_significance",
     "best_cut",
+    "bump_hunt",
     "effective_dimension",
     "effective_events",
     "excess_test",

@@ -133,7 +133,10 @@ class ResonanceSearch(BaseEstimator):
         self.spectrum_ = [spectrum for cuts in spectra for spectrum in cuts][best]
         self.selected_ = [selected for cuts in selections for selected in cuts][best]
         log_p = global_log_p(self.best_.significance, np.array([len(cuts) for cuts in tables]))
-        self.p_value_, self.significance_ = float(np.exp(log_p)), float(-ndtri_exp(min(log_p, -1e-6)))
+        self.p_value_, self.significance_ = (
+            float(np.exp(log_p)),
+            float(-ndtri_exp(min(log_p, -1e-6))),
+        )
         return self
 
 

@@ -12,10 +12,9 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 import numpy as np
-import platformdirs
 import pyhepmc
 
-from hepqml._support.files import replacing
+from hepqml._support.files import cache_folder, replacing
 from hepqml.data.layouts.dijets import MIN_LEADING_PT
 from hepqml.errors import InputError
 from hepqml.simulate.recipes import BEAMS, Family, Process
@@ -78,7 +77,9 @@ class Generators:
             check=False,
         )
         if done.returncode:
-            last_lines = (done.stdout + done.stderr).strip().splitlines()[-3:]
+            # ROOT complains at every start about a compiler that it does not need.
+            errors = done.stderr.rpartition("With exit code 0")[2]
+            last_lines = (done.stdout + errors).strip().splitlines()[-3:]
             raise InputError("the generator stopped:\n" + "\n".join(last_lines))
 
     def pythia(
@@ -138,7 +139,7 @@ class Generators:
         """The program particle_flow.cc, built once by the generators' compiler and then cached."""
         source = Path(__file__).with_name("particle_flow.cc")
         key = hashlib.sha256(source.read_bytes() + f"{self}{self.versions()}".encode()).hexdigest()
-        program = platformdirs.user_cache_path("hepqml") / f"particle-flow-{key[:16]}"
+        program = cache_folder() / f"particle-flow-{key[:16]}"
         if not program.exists():
             compiler = next(self.prefix.glob("bin/*++"), None)
             if compiler is None:
@@ -154,7 +155,7 @@ class Generators:
     def pileup(self) -> Path:
         """The minimum-bias collisions that all samples overlay, made once and then cached."""
         name = f"minimum-bias-{PILEUP_EVENTS}-pythia-{self.versions()['pythia8']}.pileup"
-        library = platformdirs.user_cache_path("hepqml") / name
+        library = cache_folder() / name
         if not library.exists():
             settings = (
                 *BEAMS,
