@@ -343,6 +343,17 @@ class Cut(BaseEstimator):
     assert auc(helper.replace("+1", "-1"), "1") == pytest.approx(1 - first)
 
 
+def test_two_models_files_each_get_their_own_helper(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for penalty in (1, 2):
+        (folder := tmp_path / str(penalty)).mkdir()
+        (folder / "my_helper.py").write_text(f"C = {penalty}")
+        (folder / "mine.py").write_text(
+            "from my_helper import C\nfrom sklearn.svm import SVC\nmodels = {'a': SVC(C=C)}"
+        )
+        assert penalty == study.load_models(folder / "mine.py").models["a"].C
+
+
 @pytest.mark.parametrize(
     ("code", "options", "cause"),
     [

@@ -1,7 +1,10 @@
 """The user's own models and kernel, from the Python file that `models_file` names."""
 
+import os
+import runpy
 import sys
 from collections.abc import Collection, Mapping
+from importlib import invalidate_caches
 from pathlib import Path
 from traceback import extract_tb
 from typing import Any, NamedTuple
@@ -14,7 +17,7 @@ from hepqml.study.claims import in_words
 from hepqml.study.comparison import CHANCE
 from hepqml.study.evaluation import naming
 
-_helpers: set[str] = set()  # modules that were imported from beside a models file
+_folders: set[Path] = set()  # those of the models files that have been loaded
 
 
 class OwnModels(NamedTuple):
@@ -87,25 +90,30 @@ def load_models(
 def _execute(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"models_file: there is no file {path}")
-    for name in _helpers:
-        sys.modules.pop(name, None)
-    if str(path.parent) not in sys.path:  # it stays, since a model may import a helper in `fit`
-        sys.path.append(str(path.parent))
-    # No module has this name, so the file's classes are sent to a cluster with their code.
-    names, before = {"__name__": "models_file", "__file__": str(path)}, set(sys.modules)
+    _folders.add(path.parent)
+    _forget_helpers()
+    sys.path.insert(0, str(path.parent))  # it stays, since a model may import a helper in `fit`
     # Compiled files are checked by the second, and so can hide an edit.
     writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        exec(compile(path.read_bytes(), path, "exec"), names)
+        return runpy.run_path(str(path), run_name="models_file")
     except Exception as error:
         lines = [f.lineno for f in extract_tb(error.__traceback__) if f.filename == str(path)]
         where = f", line {lines[-1]}" if lines else ""
         raise InputError(f"{path.name}{where}: {type(error).__name__}: {error}") from error
     finally:
         sys.dont_write_bytecode = writes
-        beside = {entry.stem for entry in path.parent.iterdir()} - {"hepqml"}
-        _helpers.update(n for n in sys.modules.keys() - before if n.split(".")[0] in beside)
-    return names
+
+
+def _forget_helpers() -> None:
+    """Make Python import afresh every module that lies beside a models file."""
+    for name, module in list(sys.modules.items()):
+        top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and top not in ("hepqml", "__main__"):
+            places = (str(folder / top) + end for folder in _folders for end in (".py", os.sep))
+            if file.startswith(tuple(places)):
+                del sys.modules[name]
+    invalidate_caches()
 
 
 def has_parameter(estimator: Any, name: str) -> bool:
