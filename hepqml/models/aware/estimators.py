@@ -150,6 +150,8 @@ class AnomalyAware(Classifier, ABC):
         return Examples(self._inputs(values[chances > 0]), chances[chances > 0])
 
     def _checkpoint(self, work: object) -> Entry:
+        if self.checkpoint:  # a folder that cannot be made must not fail in silence
+            Path(self.checkpoint).expanduser().mkdir(mode=0o700, parents=True, exist_ok=True)
         seeded = isinstance(self.random_state, Integral)
         return entry(work, self.checkpoint) if seeded or self.checkpoint else Entry(None)
 
