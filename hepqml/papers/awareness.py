@@ -237,7 +237,7 @@ def claims(comparison: pd.DataFrame, cost: pd.DataFrame, variety: pd.DataFrame) 
     ):
         better, worse, _ = study.tally(gains)
         record = f"a gain for {better} of {len(gains)} signals, a loss for {worse}"
-        rows.append((claim, study.verdict(gains), record if len(gains) else None))
+        rows.append((claim, study.verdict(gains), record if len(gains) else "–"))
     return pd.DataFrame(rows, columns=["the talk's claim", "here", "change in AUC"])
 
 

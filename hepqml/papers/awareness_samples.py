@@ -100,8 +100,8 @@ def load_jets(
         meta = jets.meta.assign(generator_event=jets.groups)
         events = Events(meta[[]], None, jets.weights, meta, jets.origins)
         name = sample_name(source, samples)
-        rows = jets.images.any(axis=(1, 2))  # a jet's few particles can all miss its image
-        require_events(name, rows.sum(), size if number < 2 else MIN_EVENTS)
+        rows = np.flatnonzero(jets.images.any(axis=(1, 2)))  # few particles can all miss the image
+        require_events(name, len(rows), size if number < 2 else MIN_EVENTS)
         images = jets.images[rows]
         for other, (_, earlier) in samples.items():
             if images.shape[1:] != earlier.shape[1:]:

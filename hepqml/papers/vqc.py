@@ -162,16 +162,16 @@ def claims(tuned: pd.DataFrame, winners: pd.DataFrame) -> pd.DataFrame:
             "PCA beats SBS": [study.scores_of(runs[runs.selection == s]) for s in ("PCA", "SBS")],
             "An ensemble beats its members": [ensembles, scores],
         }
-        for claim, pair in pairs.items():
-            gain = study.difference(test, *pair)
-            alike = np.array_equal(*pair)  # as one training set and its ensemble are
+        for claim, (first, second) in pairs.items():
+            gain = study.difference(test, first, second)
+            alike = np.array_equal(first, second)  # as one training set and its ensemble are
             rows.append(
                 (f"{claim} ({model})", "not tested" if alike else study.verdict(gain), *gain)
             )
     gap = study.compare(winners, [("VQC", "SVM")]).iloc[0]
     claim = f"The best VQC and SVM are compatible, within {COMPATIBLE}"
     verdict = study.verdict(gap, -COMPATIBLE, COMPATIBLE)
-    rows.append((claim, verdict, *gap[["difference", "low", "high"]]))
+    rows.append((claim, verdict, gap.difference, gap.low, gap.high))
     return pd.DataFrame(rows, columns=["the paper's claim", "here", "difference", "low", "high"])
 
 

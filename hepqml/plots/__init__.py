@@ -1,7 +1,5 @@
 """General plots. Each takes a table and an optional Axes, and returns the figure."""
 
-from typing import Any
-
 from hepqml.plots.devices import qubit_layout
 from hepqml.plots.diagrams import circuit
 from hepqml.plots.layout import panels
@@ -27,9 +25,3 @@ __all__ = [
     "styles",
     "use_style",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    from importlib import import_module
-
-    return getattr(import_module("hepqml.plots.old"), name)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from hepqml.plots.layout import axes_for, finish, room
-from hepqml.plots.style import GREY, literal
+from hepqml.plots.style import GREY, Keywords, literal
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -45,12 +45,18 @@ def circuit(circuit: "QuantumCircuit", *, ax: Axes | None = None, **settings: An
     if ax is None:
         figure.set_figwidth(min(width, max((per_row + 2) * CELL, 3)))
     ink, paper = mpl.rcParams["text.color"], panel.get_facecolor()
-    centred = {"ha": "center", "va": "center", "size": "small", "in_layout": False, "zorder": 4}
+    centred: Keywords = {
+        "ha": "center",
+        "va": "center",
+        "size": "small",
+        "in_layout": False,
+        "zorder": 4,
+    }
     for row in range(rows):
         panel.hlines([row * pitch + q for q in range(qubits)], -0.7, per_row - 0.3, GREY, lw=0.8)
     for qubit in range(qubits):
         panel.text(-1.1, qubit, "|0⟩", family="DejaVu Sans", **centred)
-    boxes, colours = [], {"": paper}
+    boxes, colours = [], Keywords({"": paper})
     for column, gate, wires in gates:
         row, x = divmod(column, per_row)
         if row >= rows:

@@ -141,13 +141,12 @@ def draw_panels(
     return figure
 
 
-def room(ax: Axes) -> tuple[float, float]:
+def room(ax: Axes) -> np.ndarray:
     """Return the width and height in inches of a panel's cell, with its labels."""
-    cell = ax.get_subplotspec()
-    if cell is None:
-        return tuple(ax.bbox.size / ax.figure.dpi)
+    if (cell := ax.get_subplotspec()) is None:
+        return np.divide(ax.bbox.size, ax.figure.dpi)
     spans = np.array([len(cell.colspan), len(cell.rowspan)]) / cell.get_geometry()[1::-1]
-    return tuple(ax.figure.bbox.size / ax.figure.dpi * spans)
+    return np.divide(ax.figure.bbox.size, ax.figure.dpi) * spans
 
 
 def finish(figure: Figure, axes: list[Axes], ours: bool, settings: dict[str, Any]) -> None:
@@ -170,7 +169,7 @@ def finish(figure: Figure, axes: list[Axes], ours: bool, settings: dict[str, Any
     if ours and len(axes) > 1:
         setters = [(figure.supxlabel, figure.supylabel, figure.get_size_inches())]
     else:
-        setters = [(ax.set_xlabel, ax.set_ylabel, room(ax)) for ax in axes]  # type: ignore[misc]
+        setters = [(ax.set_xlabel, ax.set_ylabel, room(ax)) for ax in axes]
     for *pair, lengths in setters:
         for setter, label, length in zip(pair, labels, lengths, strict=True):
             if label:

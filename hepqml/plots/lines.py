@@ -12,10 +12,10 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from hepqml.errors import InputError
 from hepqml.plots.layout import Columns, Where, as_list, draw_panels, groups, require
-from hepqml.plots.style import CHARACTER, DASHES, GREY, filled, literal, styles, wrapped
+from hepqml.plots.style import CHARACTER, DASHES, GREY, Keywords, filled, literal, styles, wrapped
 
 FEW = 12  # the most points on a curve that get markers
-GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "zorder": 1}
+GUIDE: Keywords = {"color": GREY, "linewidth": 0.8, "zorder": 1}
 
 
 def curves(
@@ -84,7 +84,7 @@ def curves(
         for name, part in groups(rows, by):
             label = filled(legend, *name) if by else None
             for dash, curve in groups(part, dashes):
-                look = looks[name] | ({"linestyle": lines[dash[0]]} if dash else {})
+                look: Keywords = looks[name] | ({"linestyle": lines[dash[0]]} if dash else {})
                 if not joined:
                     look |= {"linestyle": "none"}
                 if len(curve) > FEW:
@@ -157,7 +157,7 @@ def intervals(
 
     def draw(ax: Axes, rows: pd.DataFrame) -> None:
         for name, part in groups(rows, by or y):
-            look = looks[name] | {"linestyle": "none"}
+            look: Keywords = looks[name] | {"linestyle": "none"}
             at = np.array([places[row] for row in part[y]]) + shift[name]
             low, high = bounds(part, x, band) if band is not None else (part[x], part[x])
             ax.hlines(at, low, high, color=look["color"])
@@ -183,7 +183,7 @@ def intervals(
     return draw_panels(draw, table, panels, ax, {"xlabel": literal(x)} | settings, height, margin)
 
 
-def styles_by(table: pd.DataFrame, by: str | None) -> dict[tuple, dict[str, Any]]:
+def styles_by(table: pd.DataFrame, by: str | None) -> dict[tuple, Keywords]:
     """Return the style of each group that `groups` makes of the table."""
     if by is None:
         return {(): {"color": "C0", "marker": "o", "linestyle": "-"}}

@@ -12,7 +12,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from hepqml.plots.layout import Where, axes_for, finish, require, room
-from hepqml.plots.style import literal, wrapped
+from hepqml.plots.style import Keywords, literal, wrapped
 
 
 def heat_map(
@@ -57,7 +57,7 @@ def heat_map(
     if ax is None:
         figure.set_figwidth(width)
     else:
-        across, tall = panel.bbox.size / figure.dpi * (0.8, 1)
+        across, tall = np.divide(panel.bbox.size, figure.dpi) * (0.8, 1)
     values = table.to_numpy(float)
     cells = panel.imshow(
         values, "RdBu_r" if diverging else None, aspect="auto", interpolation="none"
@@ -84,7 +84,7 @@ def heat_map(
         for row, column in np.argwhere(np.isfinite(values)):
             value, colour = values[row, column], "white" if dark[row, column] else "black"
             text = (f"{value:z.2f}" if abs(value) < 10 else f"{value:.3g}").replace("-", "−")
-            look = {"color": colour, "size": "x-small", "ha": "center", "va": "center"}
+            look: Keywords = {"color": colour, "size": "x-small", "ha": "center", "va": "center"}
             panel.text(column, row, text, in_layout=False, **look)
     finish(figure, [panel], ax is None, settings)
     return figure

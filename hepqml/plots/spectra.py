@@ -13,10 +13,10 @@ from matplotlib.ticker import MaxNLocator
 
 from hepqml.plots.layout import Columns, Where, as_list, draw_panels, groups, require, room
 from hepqml.plots.lines import styles_by
-from hepqml.plots.style import GREY, filled, literal, wrapped
+from hepqml.plots.style import GREY, Keywords, filled, literal, wrapped
 
 MAX_PANELS = 48
-FILLS: list[dict[str, Any]] = [
+FILLS: list[Keywords] = [
     {"color": GREY, "fill": True, "alpha": 0.35, "linewidth": 0},
     {"color": GREY, "hatch": "////", "linewidth": 0.6},
 ]
@@ -84,7 +84,7 @@ def steps(
                     used.add(flow)
         for flow in sorted(used):
             ax.axvspan(*flows[flow], color=GREY, alpha=0.12, linewidth=0)
-            place = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
+            place: Keywords = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
             ax.text(np.mean(flows[flow]), 0.99, flow, rotation=90, size="x-small", **place)
         whole = all(edge % 1 == 0.5 for edge in finite)
         ticks = MaxNLocator(
@@ -129,7 +129,7 @@ def histograms(
         fractions(rows[x], rows.get(weight), edges).assign(**dict(zip(keys, names, strict=True)))
         for names, rows in parts
     )
-    labels = {"xlabel": literal(x), "ylabel": "fraction of events per bin"}
+    labels: Keywords = {"xlabel": literal(x), "ylabel": "fraction of events per bin"}
     return steps(binned, "fraction", by, **labels | options)
 
 
@@ -162,7 +162,7 @@ def distributions(
         for (name, sample), table in zip(samples.items(), tables, strict=True):
             rows = fractions(table[feature], None if sample is table else sample.weights, edges)
             parts.append(rows.assign(sample=name, feature=feature))
-    defaults = {"shaded": list(samples)[:1], "sharex": False, "title": ""}
+    defaults: Keywords = {"shaded": list(samples)[:1], "sharex": False, "title": ""}
     defaults |= {"ylabel": "fraction of events per bin", "yscale": "log", "ylim": (1e-4, 2)}
     if len(names) > MAX_PANELS:
         defaults["xlabel"] = f"the first {MAX_PANELS} of {len(names)} features"
@@ -180,7 +180,8 @@ def bin_edges(samples: Sequence[pd.Series], bins: Any) -> np.ndarray:
         return np.asarray(bins, float)
     columns = [values[np.isfinite(values)] for values in (s.to_numpy(float) for s in samples)]
     ends = [np.quantile(v, [0, 0.005, 0.995, 1], method="nearest") for v in columns if len(v)]
-    (least, low), (high, most) = np.min(ends or [[0] * 4], 0)[:2], np.max(ends or [[0] * 4], 0)[2:]
+    ends = ends or [np.zeros(4)]
+    (least, low), (high, most) = np.min(ends, axis=0)[:2], np.max(ends, axis=0)[2:]
     # A natural limit, such as zero, is better inside the range than in an underflow bin.
     near = (high - low) / 8
     low, high = least if low - least <= near else low, most if most - high <= near else high

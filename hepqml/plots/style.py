@@ -8,15 +8,17 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.rcsetup import cycler
 
 CHARACTER = 0.6  # the mean width of a character, in units of the font size
+Keywords = dict[str, Any]
 GREY = "#8c8c8c"
 MARKERS = "os^Dv<>PX"
 DASHES = ("-", "--", ":", "-.")
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#000000", "#56b4e9")
 DEFAULTS: dict[Any, Any] = {
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": "medium",
@@ -50,7 +52,7 @@ def use_style(width: float | None = None) -> None:
     _places.clear()
 
 
-def styles(names: Iterable[Any], kind: str = "model") -> dict[Any, dict[str, Any]]:
+def styles(names: Iterable[Any], kind: str = "model") -> dict[Any, Keywords]:
     """Return the colour, marker and line style of each name, as keywords for `Axes.plot`.
 
     A new name takes a free colour of matplotlib's colour cycle, and keeps it in later figures.
