@@ -100,4 +100,4 @@ def test_yields_follow_the_weights_the_record_and_the_cut(samples):
         "background": pytest.approx(2000)
     }
     with pytest.raises(InputError, match="leaves some out"):
-        expected_events(load_samples(both, [], max_events=300), "weights", 1)
+        expected_events(load_samples(both, [], max_events=150), "weights", 1)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from hepqml.plots.layout import axes_for, finish, room
-from hepqml.plots.style import GREY, Keywords, literal
+from hepqml.plots.style import GREY, Keywords, literal, zoom
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -38,12 +38,12 @@ def circuit(circuit: "QuantumCircuit", *, ax: Axes | None = None, **settings: An
     gates, qubits = placed_gates(circuit), circuit.num_qubits
     depth = max((column for column, _, _ in gates), default=0) + 1
     width = mpl.rcParams["figure.figsize"][0] if ax is None else room(ax)[0]
-    fits = int(width / CELL) - 1
+    fits = max(int(width / CELL / zoom()) - 1, 1)
     rows = min(-(-depth // fits), MAX_ROWS)
     per_row, pitch = min(-(-depth // rows), fits), qubits + 0.6
     figure, (panel,) = axes_for(ax, height=rows * pitch * CELL)
     if ax is None:
-        figure.set_figwidth(min(width, max((per_row + 2) * CELL, 3)))
+        figure.set_figwidth(min(width, max((per_row + 2) * CELL, 3) * zoom()))
     ink, paper = mpl.rcParams["text.color"], panel.get_facecolor()
     centred: Keywords = {
         "ha": "center",
@@ -73,8 +73,8 @@ def circuit(circuit: "QuantumCircuit", *, ax: Axes | None = None, **settings: An
             panel.fill([], [], color=colours[source], label=literal(f"angles from {source}"))
         for y in ys[controls:]:
             if controls and name == "x":
-                panel.plot(x, y, "o", color=ink, markerfacecolor=paper, markersize=10)
-                panel.plot(x, y, "+", color=ink, markersize=10)
+                panel.plot(x, y, "o", color=ink, markerfacecolor=paper, markersize=10 * zoom())
+                panel.plot(x, y, "+", color=ink, markersize=10 * zoom())
             else:
                 boxes.append(Rectangle((x - 0.4, y - 0.36), 0.8, 0.72, facecolor=colours[source]))
                 panel.text(x, y, literal(NAMES.get(name, name[:4].capitalize())), **centred)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from hepqml.errors import InputError
-from hepqml.plots.style import characters, filled, wrapped
+from hepqml.plots.style import characters, filled, wrapped, zoom
 
 NARROWEST, WIDEST = 1.65, 5.6  # a panel's width in inches
 SAVING: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42}
@@ -55,17 +55,19 @@ def panels(
     per_row : int, default 3
         The most panels in a row. A narrow figure has fewer.
     height : float, optional
-        The height of a row in inches.
+        The height of a row in inches. It grows with a font size above 10 points.
     **sharing
         `sharex` and `sharey`, as for `Figure.subplots`.
     """
-    width = mpl.rcParams["figure.figsize"][0]
+    width = mpl.rcParams["figure.figsize"][0] / zoom()
     columns = max(1, min(count, per_row, int(width / NARROWEST)))
     if columns < min(count, per_row):  # the rows and columns are no longer those asked for
         sharing = {axis: shared is True for axis, shared in sharing.items()}
     rows, width = math.ceil(count / columns), min(width, columns * WIDEST)
     height = height or min(max(0.7 * width / columns, 1.45), 2.9 if count == 1 else 2.3)
-    figure = PaperFigure(figsize=(width, rows * height + 0.4), layout="constrained")
+    figure = PaperFigure(
+        figsize=(width * zoom(), (rows * height + 0.4) * zoom()), layout="constrained"
+    )
     axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for place in range(count, len(axes)):
         axes[place].remove()
@@ -109,7 +111,7 @@ def draw_panels(
     ax: Where,
     settings: dict[str, Any],
     height: float | None = None,
-    margin: float = 0.6,
+    margin: float = 0,
 ) -> Figure:
     """Call `draw` for each panel's rows of the table, and add titles, labels and the legend.
 
@@ -120,7 +122,8 @@ def draw_panels(
     parts = groups(table, keys)
     parts.sort(key=lambda part: [order[k].get(v, -1) for k, v in zip(keys, part[0], strict=True)])
     usual = len(order[keys[-1]]) if len(keys) > 1 else 3 if len(parts) in (5, 6, 9) else 4
-    usual = min(usual, max(int((mpl.rcParams["figure.figsize"][0] - margin) / 1.3), 1))
+    margin = margin or 0.6 * zoom()
+    usual = min(usual, max(int((mpl.rcParams["figure.figsize"][0] - margin) / 1.3 / zoom()), 1))
     options = {"per_row": usual, "height": height, "sharex": None, "sharey": None}
     options = {key: settings.pop(key, value) for key, value in options.items()}
     figure, axes = axes_for(ax, len(parts), **options)
@@ -166,10 +169,9 @@ def finish(figure: Figure, axes: list[Axes], ours: bool, settings: dict[str, Any
     elif entries:
         texts = [wrapped(text, room(axes[0])[0] - 1) for text in entries]
         axes[0].legend(entries.values(), texts, fontsize="small", ncols=1 + (len(texts) > 6))
+    setters: list[Any] = [(ax.set_xlabel, ax.set_ylabel, room(ax)) for ax in axes]
     if ours and len(axes) > 1:
         setters = [(figure.supxlabel, figure.supylabel, figure.get_size_inches())]
-    else:
-        setters = [(ax.set_xlabel, ax.set_ylabel, room(ax)) for ax in axes]
     for *pair, lengths in setters:
         for setter, label, length in zip(pair, labels, lengths, strict=True):
             if label:

@@ -177,7 +177,7 @@ def intervals(
         ax.xaxis.set_major_locator(MaxNLocator(4 if panels else "auto", steps=[1, 2, 5, 10]))
 
     lines = max(max(name.count("\n") for name in names) + 1.5, 0.8 * len(looks) * crowded)
-    height = 0.5 + len(names) * lines * mpl.rcParams["font.size"] / 72 * 1.05
+    height = 0.5 + 0.135 * lines * len(names)
     longest = max(len(line) for name in names for line in name.split("\n"))
     margin = 0.2 + longest * CHARACTER * mpl.rcParams["font.size"] / 72
     return draw_panels(draw, table, panels, ax, {"xlabel": literal(x)} | settings, height, margin)

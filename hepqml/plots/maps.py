@@ -12,7 +12,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from hepqml.plots.layout import Where, axes_for, finish, require, room
-from hepqml.plots.style import Keywords, literal, wrapped
+from hepqml.plots.style import Keywords, literal, wrapped, zoom
 
 
 def heat_map(
@@ -48,12 +48,12 @@ def heat_map(
     longest = [
         min(max(len(literal(name)) for name, _ in axis), 24) * 0.55 * font for axis in blocks
     ]
-    width = min(mpl.rcParams["figure.figsize"][0], max(4.6, 2.4 + 0.4 * len(blocks[0])))
-    across = max(width - 1 - longest[1], 1)
+    width = min(mpl.rcParams["figure.figsize"][0], max(4.6, 2.4 + 0.4 * len(blocks[0])) * zoom())
+    across = max(width - zoom() - longest[1], 1)
     turned = longest[0] > across / len(blocks[0])
-    tall = min(across * len(table) / table.shape[1], 0.3 * len(table), 7)
+    tall = min(across * len(table) / table.shape[1], 0.3 * zoom() * len(table), 7)
     tall = max(tall, min(1.6 * font * len(blocks[1]), across))
-    figure, (panel,) = axes_for(ax, height=tall + turned * longest[0] + 0.2)
+    figure, (panel,) = axes_for(ax, height=(tall + turned * longest[0]) / zoom() + 0.2)
     if ax is None:
         figure.set_figwidth(width)
     else:
@@ -71,11 +71,11 @@ def heat_map(
     ):
         sizes = np.array([size for _, size in runs])
         ends, every = np.cumsum(sizes) - 0.5, int(np.ceil(len(runs) * font * 0.95 / length))
-        names = [wrapped(literal(name), 1.7) for name, _ in runs[::every]]
+        names = [wrapped(literal(name), 1.7 * zoom()) for name, _ in runs[::every]]
         axis.set_ticks((ends - sizes / 2)[::every], names)
         for end in ends[:-1] if sizes.min() > 1 else ():
             line(end, color="white", linewidth=1)
-    panel.tick_params(length=0, labelsize="small")
+    panel.tick_params(which="both", length=0, labelsize="small")
     panel.tick_params("x", labelrotation=90 * turned)
     panel.spines[:].set_visible(False)
     panel.grid(False)
@@ -117,7 +117,7 @@ def images(
         ax,
         len(images),
         per_row=4,
-        height=min(1.8, mpl.rcParams["figure.figsize"][0] / 2.7),
+        height=min(1.8, mpl.rcParams["figure.figsize"][0] / 2.7 / zoom()),
         sharex=True,
         sharey=True,
     )

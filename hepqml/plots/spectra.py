@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hepqml.plots.layout import Columns, Where, as_list, draw_panels, groups, require, room
 from hepqml.plots.lines import styles_by
-from hepqml.plots.style import GREY, Keywords, filled, literal, wrapped
+from hepqml.plots.style import GREY, Keywords, filled, literal, wrapped, zoom
 
 MAX_PANELS = 48
 FILLS: list[Keywords] = [
@@ -88,7 +88,10 @@ def steps(
             ax.text(np.mean(flows[flow]), 0.99, flow, rotation=90, size="x-small", **place)
         whole = all(edge % 1 == 0.5 for edge in finite)
         ticks = MaxNLocator(
-            int(room(ax)[0] * 1.5) + 1, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=2 - whole
+            int(room(ax)[0] * 1.5 / zoom()) + 1,
+            steps=[1, 2, 5, 10],
+            integer=whole,
+            min_n_ticks=2 - whole,
         )
         ax.set_xticks([tick for tick in ticks.tick_values(start, end) if start <= tick <= end])
 

@@ -45,7 +45,8 @@ def use_style(width: float | None = None) -> None:
         The width of the figures in inches, such as 3.4 for a journal column.
     """
     for key, value in DEFAULTS.items():
-        if mpl.rcParams[key] == mpl.rcParamsDefault[key]:
+        framed = "spines" in key and mpl.rcParams["xtick.top"]  # such ticks need a frame
+        if mpl.rcParams[key] == mpl.rcParamsDefault[key] and not framed:
             mpl.rcParams[key] = value
     if width is not None:
         mpl.rcParams["figure.figsize"] = width, 0.75 * width
@@ -115,6 +116,11 @@ def filled(template: str | None, *values: Any) -> str:
     """Put values into the braces of a template, or else join them with commas."""
     texts = [literal(value) for value in values]
     return ", ".join(texts) if template is None else template.format(*texts)
+
+
+def zoom() -> float:
+    """Return the factor by which panels grow, so that a style with large letters still fits."""
+    return max(float(mpl.rcParams["font.size"]) / 10, 1)
 
 
 def characters(inches: float) -> int:
