@@ -1,5 +1,5 @@
 """`python -m hepqml` is the `hepqml` command."""
 
-from hepqml.cli import main
+from hepqml.cli import command_line
 
-raise SystemExit(main())
+raise SystemExit(command_line())

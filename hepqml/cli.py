@@ -1,12 +1,14 @@
 """The `hepqml` command. Each subcommand imports what it needs, so that help appears at once."""
 
 import argparse
+import gc
 import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from hepqml import _support
 from hepqml.errors import DeviceError, InputError
 
 SOURCE_OPTIONS = ("cut", "key", "layout", "define", "missing", "columns")
@@ -212,3 +214,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("hepqml: interrupted", file=sys.stderr)
         return 130
+
+
+def command_line() -> int:
+    """Run `main` as a process of its own, which can spare itself some work."""
+    _support.COMMAND_LINE = True
+    gc.set_threshold(200_000)  # collecting after every few objects slows the imports by a third
+    status = main()
+    gc.freeze()  # and at the exit there is nothing to collect for
+    return status

@@ -10,9 +10,9 @@ from distributed import LocalCluster, get_worker
 
 import hepqml
 from hepqml import scoring
+from hepqml._support.store import stored_map
 from hepqml.cli import main
 from hepqml.parallel import use_cluster
-from hepqml.studies.grid import run_grid
 
 # Dask leaves sockets to the garbage collector when a worker is killed.
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
@@ -49,7 +49,7 @@ def test_a_grid_survives_a_killed_worker(address, tmp_path):
             model = hepqml.VQC(random_state=seed).fit(X, X[:, 0] > X[:, 1])
             return pd.DataFrame({"score": model.decision_function(X[:5]), "process": os.getpid()})
 
-        return run_grid(point, range(12))
+        return pd.concat(stored_map(point, range(12)))
 
     with use_cluster(address):
         there = grid(killer(tmp_path / "killed"))

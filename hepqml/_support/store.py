@@ -177,10 +177,3 @@ def installation() -> str | None:
     if max(changed for _, changed in states) > psutil.Process().create_time() * 1e9:
         return None
     return hashlib.sha256(repr((sys.version, states)).encode()).hexdigest()
-
-
-def open_store(work: object, parent: str | Path | None = None) -> Path:
-    """Until its callers use `entry`."""
-    from tempfile import mkdtemp
-
-    return Path(parent or mkdtemp())
