@@ -1,5 +1,6 @@
 """Notebook 04: the QSVC against classical models, beside Table I of Schuhmacher et al."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -64,20 +65,15 @@ def conclusion(
         f"**{verdict}** This holds for {n_train:,} training events per class, over all strengths "
         "and targets, with 95% confidence for these comparisons together."
     ]
-    signals = runs[runs.target != SCRAMBLED]
-    name, gains = (
-        main[0][0],
-        study.compare(signals if len(signals) else runs, main[0][0], "strength"),
-    )
-    records = (
-        "*{}* ({} won, {} lost)".format(verbatim(rival), *study.tally(table))
-        for rival, table in gains.groupby("second", sort=False)
-    )
-    lines.append(
-        f"**On {'the signals' if len(signals) else 'scrambled events'}**, the {name} has "
-        f"{len(gains) // gains.second.nunique()} single comparisons with each of "
-        f"{study.in_words(records)}. The rest are undecided."
-    )
+    if runs.training_set.nunique() == 1:
+        lines[0] += " There is only one training set, and another could give another result."
+    signals, name, rivals = runs[runs.target != SCRAMBLED], main[0][0], defaultdict(list)
+    gains = study.compare(signals if len(signals) else runs, name, "strength")
+    for rival, table in gains.groupby("second", sort=False):
+        rivals[study.record(table)].append(f"*{verbatim(rival)}*")
+    records = (f"Against {study.in_words(n)} it is {record}." for record, n in rivals.items())
+    subject = "the signals" if len(signals) else "scrambled events"
+    lines.append(f"**The {name} on {subject}**, by single intervals. {' '.join(records)}")
     for target, table in runs[runs.strength == focus].groupby("target", sort=False):
         aucs, leaders = study.summarise(table, "model").set_index("model"), study.leaders(table)
         figures = (
