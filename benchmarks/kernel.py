@@ -17,7 +17,6 @@ from squlearn.kernel import FidelityKernel
 
 import hepqml
 from benchmarks.timing import angles, heading, row, seconds
-from hepqml.quantum.kernel import FidelityKernel
 
 Gram = Callable[[np.ndarray], np.ndarray]
 KERNEL = hepqml.QuantumKernel()
@@ -52,7 +51,7 @@ def pennylane(qubits: int) -> Gram:
     return gram
 
 
-def aer(kernel: FidelityKernel, X: np.ndarray) -> float:
+def aer(kernel: hepqml.QuantumKernel | hepqml.CircuitKernel, X: np.ndarray) -> float:
     """Aer's own time per pair, which leaves out building the circuits."""
     circuit, overlaps = kernel.circuit(X.shape[1]), []
     for x, y in combinations(X, 2):

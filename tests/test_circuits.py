@@ -6,6 +6,7 @@ from dataclasses import asdict
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pennylane as qml
 import pytest
 from qiskit import QuantumCircuit
@@ -325,6 +326,12 @@ def test_training_aligns_the_kernel_on_new_events_and_clones_keep_it(disc):
         np.testing.assert_array_equal(copy(X[300:]), trained)
     close(qiskits(kernel.circuit(2), X[300:303]), trained[:3, :3])
     np.testing.assert_array_equal(clone(kernel).set_params(weights=None)(X[300:]), untrained)
+
+
+def test_a_trained_kernel_matches_columns_by_name(disc):
+    table = pd.DataFrame(disc[0][:30], columns=["a", "b"])
+    kernel = CircuitKernel(circuits.reuploading, max_iter=3).fit(table, disc[1][:30])
+    close(kernel(table[["b", "a"]]), kernel(disc[0][:30]))
 
 
 def test_event_weights_count_in_the_alignment(disc):

@@ -1,5 +1,6 @@
 """The fidelity kernel of any circuit, and its training by target alignment."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +11,12 @@ from hepqml._support.validation import (
     event_weights,
     finite_matrix,
     require_between,
+    require_columns,
     require_whole,
 )
 from hepqml.errors import InputError
 from hepqml.quantum.gates import GateList, gate_list, is_circuit
-from hepqml.quantum.gram import require_time
+from hepqml.quantum.gram import Circuit, require_time
 from hepqml.quantum.kernel import FidelityKernel, is_fidelity
 from hepqml.quantum.program import Program, compiled, require_finite
 from hepqml.quantum.training import BATCH, batch, train
@@ -59,6 +61,8 @@ class CircuitKernel(FidelityKernel):
     >>> kernel(np.ones((5, 60))).shape
     (5, 5)
     """
+
+    _names: Sequence[object] = ()
 
     def __init__(
         self,
@@ -106,7 +110,7 @@ class CircuitKernel(FidelityKernel):
         """
         require_whole(1, max_iter=self.max_iter)
         require_between(0, np.inf, learning_rate=self.learning_rate)
-        if hasattr(X, "features"):
+        if hasattr(X, "features") and not hasattr(X, "columns"):
             X, sample_weight = X.features, X.weights if sample_weight is None else sample_weight
         values, labels = finite_matrix(X), np.ravel(y)
         classes, target = np.unique(labels, return_inverse=True)
@@ -133,8 +137,14 @@ class CircuitKernel(FidelityKernel):
         self.weights_, losses = train(
             loss, np.array(start.weights), self.learning_rate, self.max_iter
         )
-        self.alignments_ = -losses
+        self.alignments_, self._names = -losses, list(getattr(X, "columns", []))
         return self
+
+    def _checked(self, X: Any, Y: Any) -> tuple[Circuit, np.ndarray, np.ndarray]:
+        """Trained weights belong to the columns that `fit` saw, in whatever order they now come."""
+        if hasattr(self, "weights_") and self._names and hasattr(X, "columns"):
+            X = require_columns(X, self._names, "X", "the training events")
+        return super()._checked(X, Y)
 
     def storable(self, n_features: int | None) -> Self:
         """Return a copy that holds no code, but only the gates for this number of features."""

@@ -35,13 +35,12 @@ def trainable(circuit: GateList, measured: range, n_gradients: int) -> Program:
 
 
 def evaluator(ansatz: Ansatz | GateList, X: np.ndarray, epochs: int = 0) -> "States":
-    """Return whichever route evolves fewer states. It must be able to run this many epochs."""
-    few_qubits = ansatz.n_qubits <= MAX_POLYNOMIAL_QUBITS and 2 ** (ansatz.n_qubits + 1) <= len(X)
-    return (
-        Polynomial(ansatz, X)
-        if few_qubits and isinstance(ansatz, Ansatz)
-        else States(ansatz, X, epochs)
-    )
+    """Return the polynomial if it is twice as fast. The route must be able to run these epochs."""
+    if isinstance(ansatz, Ansatz) and (n := ansatz.n_qubits) <= MAX_POLYNOMIAL_QUBITS:
+        each = 4 * trainable(ansatz.gate_list(), ansatz.measured, 0).cost
+        if 2 * (2**n * each + 8**n // 5 + len(X) * 3**n // 8) <= len(X) * each:
+            return Polynomial(ansatz, X)
+    return States(ansatz, X, epochs)
 
 
 def scores(ansatz: Ansatz | GateList, X: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -79,7 +79,7 @@ class Program:
 
     def gradient(self, X: Any, weights: np.ndarray, states: Any, slopes: Any) -> np.ndarray:
         """Return a loss's gradient, from its derivative by each part of the states."""
-        flat = engine.gradient(self.code, X, weights.reshape(1, -1), states, slopes)
+        flat = engine.gradient(self.code, _plain(X), weights.reshape(1, -1), states, slopes)
         return flat.reshape(weights.shape)  # type: ignore[no-any-return]
 
     def expectations(
@@ -89,7 +89,9 @@ class Program:
 
         `outcomes` has one number for each position, and `loss` has a row (a, b) for each event.
         """
-        X, block = np.ascontiguousarray(X), 8 * (1 + 25_000 // (self.cost + 100))
+        if [X.shape[1], weights.size] != [len(leaves) for leaves in self.tape.leaves.values()]:
+            raise InputError("the number of features or weights differs from the circuit's")
+        X, block = _plain(X), 8 * (1 + 25_000 // (self.cost + 100))
         means, parts = np.empty(len(X)), np.empty((-(-len(X) // block), weights.size))
 
         def fill(rows: slice) -> None:
@@ -115,8 +117,13 @@ _compiled = lru_cache(maxsize=64)(Program)
 
 def evaluate(code: Code, X: np.ndarray, weights: Any, out: np.ndarray) -> np.ndarray:
     """Run the engine, and return the wanted registers or amplitudes of each event in `out`."""
-    engine.values(code, np.ascontiguousarray(X), np.asarray(weights, float).reshape(1, -1), out)
+    engine.values(code, _plain(X), np.asarray(weights, float).reshape(1, -1), out)
     return out
+
+
+def _plain(X: np.ndarray) -> np.ndarray:
+    """Numba would compile the engine again for an array that is read-only or in another order."""
+    return X if X.flags.carray else X.copy()
 
 
 def require_finite(total: float) -> None:
