@@ -283,17 +283,20 @@ def test_scikit_learns_svc_takes_the_kernel():
     np.testing.assert_allclose(scores, QSVC().fit(X, labels).decision_function(test), atol=1e-9)
 
 
-def test_a_second_process_compiles_nothing():
+def test_a_second_process_compiles_nothing_and_loads_only_what_it_needs():
+    for qubits in (3, 30):
+        QuantumKernel()(np.ones((200, qubits)))
     program = """
-import numba, numpy as np, hepqml
+import sys, numba, numpy as np, hepqml
 with numba.core.event.install_recorder("numba:compile") as recorder:
     for qubits in (3, 30):
         hepqml.QuantumKernel()(np.ones((200, qubits)))
-print(len(recorder.buffer))
+print(len(recorder.buffer), *{"awkward", "pennylane", "qiskit"} & set(sys.modules))
+
+import awkward  # a user's own Numba code still gets its extensions
+print(numba.njit(lambda array: array[1][0])(awkward.Array([[], [7]])))
 """
-    for _ in range(2):
-        compiled = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert int(compiled) == 0
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["0", "7"]
 
 
 @pytest.mark.parametrize("reps", [1, 2, 3])

@@ -6,8 +6,6 @@ import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-import pytest
-
 import hepqml
 
 PACKAGE = Path(hepqml.__file__).parent
@@ -67,9 +65,3 @@ def test_the_public_names_are_these_and_each_loads():
     for module, names in ((hepqml, PUBLIC), (hepqml.metrics, METRICS)):
         assert sorted(module.__all__) == names.split()
         assert all(getattr(module, name) for name in module.__all__)
-
-
-@pytest.mark.parametrize("name", ["VQC", "QuantumKernel"])
-def test_numbas_extensions_load_before_any_thread_compiles(name):
-    program = f"import sys, hepqml; hepqml.{name}; print(*sys.modules)"
-    assert "awkward.numba" in subprocess.check_output([sys.executable, "-c", program], text=True)
