@@ -2,6 +2,7 @@ import numpy as np
 import pennylane as qml
 import pytest
 from sklearn.metrics import roc_auc_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hepqml import InputError, QuantumAutoencoder
 
@@ -41,6 +42,16 @@ def test_events_that_weights_remove_or_cancel_are_anomalous():
         model = QuantumAutoencoder(random_state=0)
         model.fit(np.r_[usual, odd], sample_weight=np.r_[np.ones(300), removed])
         assert model.anomaly_score(odd).mean() > 0.7 > 0.05 > model.anomaly_score(usual).mean()
+
+
+@parametrize_with_checks(
+    [QuantumAutoencoder(max_iter=3)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "it has 30 features, too many to simulate"
+    },
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
 
 
 @pytest.mark.parametrize(

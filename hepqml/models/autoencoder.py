@@ -14,7 +14,7 @@ from hepqml.models.base import Detector
 from hepqml.quantum.expectation import trainable
 from hepqml.quantum.gates import Gate, GateList
 from hepqml.quantum.program import Program
-from hepqml.quantum.training import BATCH, batch, train
+from hepqml.quantum.training import batch, train
 
 
 class QuantumAutoencoder(Detector):
@@ -89,7 +89,7 @@ class QuantumAutoencoder(Detector):
         n = angles.shape[1]
         start = rng.normal(0, 0.01, (self.n_layers, n + self.n_latent * (n - self.n_latent)))
         start[0, :n] -= np.angle(weights @ np.exp(1j * angles))  # the mean event starts at |0...0>
-        program, outcomes = _encoder(n, self.n_latent, self.n_layers, self.max_iter * BATCH)
+        program, outcomes = _encoder(n, self.n_latent, self.n_layers)
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
             rows, fractions = batch(weights, rng)
@@ -104,11 +104,11 @@ class QuantumAutoencoder(Detector):
     def anomaly_score(self, X: Events | ArrayLike) -> np.ndarray:
         """Return the probability that not all the trash qubits are measured as 0."""
         check_is_fitted(self, "weights_")
-        program, outcomes = _encoder(self.n_features_in_, self.n_latent_, len(self.weights_), 0)
+        program, outcomes = _encoder(self.n_features_in_, self.n_latent_, len(self.weights_))
         return program.expectations(self._features(X), self.weights_, outcomes)[0]
 
 
-def _encoder(n: int, n_latent: int, layers: int, n_gradients: int) -> tuple[Program, np.ndarray]:
+def _encoder(n: int, n_latent: int, layers: int) -> tuple[Program, np.ndarray]:
     """Return the program, and the score of each basis state. The first qubits are the latent.
 
     Fixed CNOTs would strand the training in local minima. A partial swap (a Givens rotation)
@@ -121,5 +121,5 @@ def _encoder(n: int, n_latent: int, layers: int, n_gradients: int) -> tuple[Prog
         for pair in product(trash, range(n_latent)):
             basis, angle = [("h", pair[:1], ()), ("cx", pair, ())], ("w", next(index))
             gates += [*basis, *(("ry", (qubit,), (angle,)) for qubit in pair), *basis[::-1]]
-    program = trainable(GateList(n, n, tuple(gates), (0.0,) * next(index)), trash, n_gradients)
+    program = trainable(GateList(n, n, tuple(gates), (0.0,) * next(index)), trash)
     return program, np.max([program.bits(qubit) for qubit in trash], axis=0)

@@ -137,10 +137,9 @@ class VQC(BinaryClassifier):
                 judged = angles[spare], target[spare], weights[spare]
 
         ansatz = gates or Ansatz(angles.shape[1], self.n_layers, self.entanglement)
-        epochs = min(self.min_epochs, self.max_epochs) if judged else self.max_epochs
-        shares = weights[used] / (4 * weights[used].sum())  # y - (Z + 1) / 2 = (±1 - Z) / 2
-        route = expectation.evaluator(ansatz, angles[used], epochs)
-        self._train(ansatz, route.square_loss(2 * target[used] - 1, shares), start, judged)
+        fractions = weights[used] / (4 * weights[used].sum())  # y - (Z + 1) / 2 = (±1 - Z) / 2
+        route = expectation.evaluator(ansatz, angles[used])
+        self._train(ansatz, route.square_loss(2 * target[used] - 1, fractions), start, judged)
         self.classes_, self.entanglement_, self.gates_ = classes, self.entanglement, gates
         return self
 

@@ -16,7 +16,7 @@ from hepqml._support.validation import (
 )
 from hepqml.errors import InputError
 from hepqml.quantum.gates import GateList, gate_list, is_circuit
-from hepqml.quantum.gram import Circuit, require_time
+from hepqml.quantum.gram import Circuit
 from hepqml.quantum.kernel import FidelityKernel, is_fidelity
 from hepqml.quantum.program import Program, compiled, require_finite
 from hepqml.quantum.training import BATCH, batch, train
@@ -83,7 +83,7 @@ class CircuitKernel(FidelityKernel):
     def __setattr__(self, name: str, value: Any) -> None:
         """`circuit` names a method, so the parameter of that name is kept as `_circuit`."""
         if name in ("circuit", "weights"):
-            vars(self).pop("weights_", None)  # they were trained for the old setting
+            self.__dict__.pop("weights_", None)  # they were trained for the old setting
         super().__setattr__("_circuit" if name == "circuit" else name, value)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -127,7 +127,6 @@ class CircuitKernel(FidelityKernel):
         program, rng = compiled(gates, None, True), np.random.default_rng(self.random_state)
         what, size = f"training a kernel on {program.n_qubits} qubits", min(BATCH, len(values))
         require_memory(program.scratch_bytes + 80 * size * program.size, what, "Use fewer qubits.")
-        require_time(self.max_iter * size * (4 * program.cost + size * program.size // 2), what)
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
             rows, fractions = batch(weights, rng)
@@ -154,7 +153,7 @@ class CircuitKernel(FidelityKernel):
 
     def __sklearn_clone__(self) -> Self:
         clone = object.__new__(type(self))
-        vars(clone).update(vars(self))
+        clone.__dict__.update(vars(self))
         return clone
 
     def __getstate__(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from hepqml._support.jit import helper, inlined, njit
-from hepqml.quantum.lanes import LANES, allocate, conj, numbers, pack, spread, times
+from hepqml.quantum.lanes import LANES, allocate, conj, multiply_add, numbers, pack, spread, times
 from hepqml.quantum.tape import run, run_backwards, unpack
 
 # Each instruction is its kind, the number of positions that it touches, and four operands.
@@ -127,8 +127,8 @@ def _backwards(code: Code, room: np.ndarray, slopes: np.ndarray, result: np.ndar
             u, v = _rotated(a, b, state[zero], state[one])
             p, q = by_state[zero], by_state[one]
             state[zero], state[one] = u, v
-            by_a += p * conj(u) + conj(q) * v
-            by_b += q * conj(u) + p @ spread(-1, 1) * v
+            by_a = multiply_add(p, conj(u), multiply_add(conj(q), v, by_a))
+            by_b = multiply_add(q, conj(u), multiply_add(p @ spread(-1, 1), v, by_b))
             by_state[zero], by_state[one] = _rotated(a, b, p, q)
         slopes[i], slopes[j] = by_a, by_b
     run_backwards(code.varying, room, slopes, result)
@@ -150,4 +150,4 @@ def _bit_count(_typing: Any, bits: Any) -> Any:
 
 @inlined
 def _rotated(a: Any, b: Any, u: Any, v: Any) -> tuple[Any, Any]:
-    return a * u + b @ spread(-1, 1) * v, b * u + conj(a) * v
+    return multiply_add(a, u, b @ spread(-1, 1) * v), multiply_add(b, u, conj(a) * v)

@@ -1,6 +1,7 @@
 """A classifier's score for a fixed set of events, and the gradient of its square loss."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import dsymv
@@ -10,18 +11,18 @@ from hepqml._support.threads import thread_count
 from hepqml.errors import InputError
 from hepqml.quantum.ansatz import Ansatz
 from hepqml.quantum.gates import GateList
-from hepqml.quantum.gram import require_time
 from hepqml.quantum.program import Program, compiled
 from hepqml.quantum.training import Loss
 
 MAX_QUBITS = 20
 MAX_POLYNOMIAL_QUBITS = 10
 MAX_MOMENT_QUBITS = 6  # the moments' matrix has 9^n entries
+BLOCK = 512  # events, whose moments then stay in the cache
 BLOCK_CELLS = 1 << 22  # 32 MB
 
 
-def trainable(circuit: GateList, measured: range, n_gradients: int) -> Program:
-    """Return the program, unless it is too large for this many gradients of single events."""
+def trainable(circuit: GateList, measured: range) -> Program:
+    """Return the program for these qubits, unless it is too large."""
     program = compiled(circuit, measured, differentiable=True)
     if program.n_qubits > MAX_QUBITS:
         raise InputError(
@@ -30,17 +31,16 @@ def trainable(circuit: GateList, measured: range, n_gradients: int) -> Program:
         )
     what = f"training on {program.n_qubits} qubits"
     require_memory(thread_count() * program.scratch_bytes, what, "Select some features first.")
-    require_time(4 * n_gradients * program.cost, what)
     return program
 
 
-def evaluator(ansatz: Ansatz | GateList, X: np.ndarray, epochs: int = 0) -> "States":
-    """Return the polynomial if it is twice as fast. The route must be able to run these epochs."""
+def evaluator(ansatz: Ansatz | GateList, X: np.ndarray) -> "States":
+    """Return the faster route. The costs are rough nanoseconds for one gradient."""
     if isinstance(ansatz, Ansatz) and (n := ansatz.n_qubits) <= MAX_POLYNOMIAL_QUBITS:
-        each = 4 * trainable(ansatz.gate_list(), ansatz.measured, 0).cost
-        if 2 * (2**n * each + 8**n // 5 + len(X) * 3**n // 8) <= len(X) * each:
+        each = 4 * trainable(ansatz.gate_list(), ansatz.measured).cost
+        if 2**n * each + 8**n // 5 + len(X) * 3**n // 8 < len(X) * each:
             return Polynomial(ansatz, X)
-    return States(ansatz, X, epochs)
+    return States(ansatz, X)
 
 
 def scores(ansatz: Ansatz | GateList, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -53,20 +53,20 @@ def scores(ansatz: Ansatz | GateList, X: np.ndarray, weights: np.ndarray) -> np.
 class States:
     """One state for each event. This serves any circuit."""
 
-    def __init__(self, ansatz: Ansatz | GateList, X: np.ndarray, epochs: int = 0) -> None:
-        self.X, self.program = X, trainable(ansatz.gate_list(), ansatz.measured, epochs * len(X))
+    def __init__(self, ansatz: Ansatz | GateList, X: np.ndarray) -> None:
+        self.X, self.program = X, trainable(ansatz.gate_list(), ansatz.measured)
         self.outcomes = 1 - 2 * np.mean([self.program.bits(q) for q in ansatz.measured], axis=0)
 
     def scores(self, weights: np.ndarray) -> np.ndarray:
         return self.program.expectations(self.X, weights, self.outcomes)[0]
 
-    def square_loss(self, targets: np.ndarray, shares: np.ndarray) -> Loss:
-        """Return sum(shares (score - targets)^2) as a function of the weights."""
-        factors = 2 * np.c_[-shares * targets, shares]
+    def square_loss(self, targets: np.ndarray, fractions: np.ndarray) -> Loss:
+        """Return sum(fractions (score - targets)^2) as a function of the weights."""
+        factors = 2 * np.c_[-fractions * targets, fractions]
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             values, slope = self.program.expectations(self.X, weights, self.outcomes, factors)
-            return shares @ (values - targets) ** 2, slope
+            return fractions @ (values - targets) ** 2, slope
 
         return loss
 
@@ -87,8 +87,8 @@ class Polynomial(States):
     def scores(self, weights: np.ndarray) -> np.ndarray:
         return self.terms.values(self._fold(weights)[0])
 
-    def square_loss(self, targets: np.ndarray, shares: np.ndarray) -> Loss:
-        in_coefficients = self._loss_in_coefficients(targets, shares)
+    def square_loss(self, targets: np.ndarray, fractions: np.ndarray) -> Loss:
+        in_coefficients = self._loss_in_coefficients(targets, fractions)
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             coefficients, columns, measured = self._fold(weights)
@@ -106,18 +106,20 @@ class Polynomial(States):
         observable = measured @ flat.T
         return np.bincount(self.term_of_entry.ravel(), observable.ravel()), columns, measured
 
-    def _loss_in_coefficients(self, targets: np.ndarray, shares: np.ndarray) -> Loss:
+    def _loss_in_coefficients(self, targets: np.ndarray, fractions: np.ndarray) -> Loss:
         if self.n_qubits > MAX_MOMENT_QUBITS:
 
             def from_events(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
                 errors = self.terms.values(coefficients) - targets
-                return shares @ errors**2, self.terms.sums(2 * shares * errors)
+                return fractions @ errors**2, self.terms.sums(2 * fractions * errors)
 
             return from_events
 
         # The loss is quadratic in the coefficients. Given its moments, it needs no events.
-        moments = Monomials(self.X, 4).sums(shares)[_product_index(self.n_qubits, 2)]
-        linear, constant = self.terms.sums(shares * targets), shares @ targets**2
+        blocks = (slice(first, first + BLOCK) for first in range(0, len(self.X), BLOCK))
+        sums: Any = sum(Monomials(self.X[rows], 4).sums(fractions[rows]) for rows in blocks)
+        moments = sums[_product_index(self.n_qubits, 2)]
+        linear, constant = self.terms.sums(fractions * targets), fractions @ targets**2
 
         def from_moments(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
             half = dsymv(1.0, moments.T, coefficients, -1.0, linear)  # it reads only one triangle

@@ -22,7 +22,7 @@ ROTATIONS: dict[str, Callable[..., list[tuple[str, Any]]]] = {
     "u": lambda theta, phi, lam: [("z", lam), ("y", theta), ("z", phi)],
 }
 GATES = (*ROTATIONS, "cx", "cz", "rzz")
-Measured = Iterable[int] | None
+Measured = range | tuple[int, ...] | None
 
 
 class Step(NamedTuple):
@@ -42,11 +42,10 @@ def fused(circuit: GateList, measured: Measured) -> tuple[Tape, list[Step]]:
         first, last = history[step.qubits[0]], history[step.qubits[-1]]
         previous = steps[last[-1]] if last else Step((), [])
         alone = len(previous.qubits) == 1
+        repeated = len(last) > 1 and first[-1:] == [last[-2]] and steps[last[-2]] == step
         if alone and len(step.qubits) == 1:
             previous.rotations.extend(step.rotations)
-        elif alone and previous.diagonal and first[-1:] == last[-2:-1] != [] and (
-            step == steps[first[-1]] == (step.qubits, [])
-        ):  # fmt: skip
+        elif alone and previous.diagonal and repeated and not step.rotations:
             steps[first[-1]] = Step(step.qubits, steps.pop(last.pop()).rotations)  # CX RZ CX is RZZ
         else:
             steps[number] = step

@@ -96,7 +96,7 @@ def amplitude_gates(qubits: tuple[int, ...], values: tuple[Angle, ...]) -> list[
     They are the uniformly controlled rotations of Möttönen et al. (quant-ph/0407010), equations 3
     and 8. A branch's angle divides its norm between its two halves.
     """
-    signed = [*values, *[0.0] * (2 ** len(qubits) - len(values))]
+    signed: list[Angle] = [*values, *[0.0] * (2 ** len(qubits) - len(values))]
     squares, gates = [("multiply", value, value) for value in signed], list[Gate]()
     for level, target in enumerate(qubits):
         squares = [("add", *pair) for pair in zip(squares[::2], squares[1::2], strict=True)]

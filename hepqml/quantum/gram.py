@@ -110,7 +110,8 @@ def choose_route(circuit: Circuit, n_events: int, n_held: int, n_pairs: int, res
             f"{what} is too deep: it would take {route.pair_cost / 1e9:.2g} s for each pair of "
             f"events, and {memory(route) / 1e9:.2g} GB of memory. {ADVICE}"
         )
-    require_time(cost(route), what)
+    if result:  # scoring may rightly take long, with a kernel that has proved usable
+        require_time(cost(route), what)
     return route
 
 

@@ -48,7 +48,7 @@ class Kernel(BaseEstimator, ABC):
             return self.feature_map(n_features)
         return gate_list(self.circuit, n_features)
 
-    def _checked(self, X: ArrayLike, Y: ArrayLike | None) -> tuple[Circuit, np.ndarray, np.ndarray]:
+    def _checked(self, X: Any, Y: Any) -> tuple[Circuit, np.ndarray, np.ndarray]:
         """Return the circuit and both arrays. They are one array if Y is None or is X."""
         rows = columns = finite_matrix(X)
         if Y is not None and Y is not X:
@@ -76,7 +76,7 @@ class FidelityKernel(Kernel):
             sample_kernel(K, rows, columns, self.shots, seed)
         return K
 
-    def weighted_sums(self, X: ArrayLike, Y: ArrayLike, coefficients: np.ndarray) -> np.ndarray:
+    def weighted_sums(self, X: Any, Y: Any, coefficients: np.ndarray) -> np.ndarray:
         """Return `self(X, Y) @ coefficients`, in memory that does not grow with len(X)."""
         used = np.flatnonzero(coefficients)
         if self.shots is None and is_fidelity(self):

@@ -23,7 +23,7 @@ from hepqml._support.jit import helper
 FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 8 if "+avx512f" in FEATURES else 4
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-FUSE = ("contract", "reassoc")  # so that a sum of products becomes a chain of fused instructions
+FUSE = ("contract",)  # a product and a sum may become one instruction
 
 
 class Lanes(types.Type):
@@ -37,38 +37,44 @@ class LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.LiteralStructType([VECTOR, VECTOR]))  # real, imaginary
 
 
-def _operator(formula: Any, *symbols: Any) -> None:
-    """Define operators between two values, from a formula for their four parts."""
+@intrinsic
+def _scale_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a b + c for the real parts, and the same for the imaginary parts."""
 
-    @intrinsic
-    def operation(_typing: Any, a: Any, b: Any) -> Any:
-        def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            parts = [part for z in arguments for part in cgutils.unpack_tuple(builder, z, 2)]
-            return cgutils.pack_struct(builder, formula(builder, *parts))
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        parts = zip(*(cgutils.unpack_tuple(builder, z, 2) for z in arguments), strict=True)
+        return cgutils.pack_struct(builder, [_fused(builder, *part) for part in parts])
 
-        return Lanes()(a, b), emit
+    return Lanes()(a, b, c), emit
 
+
+@intrinsic
+def multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """The complex a * b + c, in four instructions. With operators it would take six."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        (ar, ai), (br, bi), (cr, ci) = (cgutils.unpack_tuple(builder, z, 2) for z in arguments)
+        real = _fused(builder, ar, br, _fused(builder, builder.fneg(ai), bi, cr))
+        imaginary = _fused(builder, ar, bi, _fused(builder, ai, br, ci))
+        return cgutils.pack_struct(builder, [real, imaginary])
+
+    return Lanes()(a, b, c), emit
+
+
+def _fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=FUSE), c, flags=FUSE)
+
+
+def _define(formula: Any, *symbols: Any) -> None:
     for symbol in symbols:
-        overload(symbol)(lambda a, b: (lambda a, b: operation(a, b)) if a == b == Lanes() else None)
-
-
-def _sum(builder: Any, ar: Any, ai: Any, br: Any, bi: Any) -> list[Any]:
-    return [builder.fadd(ar, br, flags=FUSE), builder.fadd(ai, bi, flags=FUSE)]
-
-
-def _by_parts(builder: Any, ar: Any, ai: Any, br: Any, bi: Any) -> list[Any]:
-    return [builder.fmul(ar, br, flags=FUSE), builder.fmul(ai, bi, flags=FUSE)]
-
-
-def _product(builder: Any, ar: Any, ai: Any, br: Any, bi: Any) -> list[Any]:
-    crossed = _by_parts(builder, builder.fneg(ai), ai, bi, br)
-    return _sum(builder, *_by_parts(builder, ar, ar, br, bi), *crossed)
+        overload(symbol)(lambda a, b: formula if a == b == Lanes() else None)
 
 
 # a * b is the complex product. a @ b multiplies the real parts, and likewise the imaginary parts.
-_operator(_sum, operator.add, operator.iadd)
-_operator(_product, operator.mul, operator.imul)
-_operator(_by_parts, operator.matmul)
+# Multiplying by 1 and adding -0.0 are exact, so LLVM drops them.
+_define(lambda a, b: _scale_add(a, spread(1, 1), b), operator.add, operator.iadd)
+_define(lambda a, b: multiply_add(a, b, spread(-0.0, -0.0)), operator.mul, operator.imul)
+_define(lambda a, b: _scale_add(a, b, spread(-0.0, -0.0)), operator.matmul)
 
 
 @intrinsic
@@ -137,7 +143,7 @@ def pack(events: np.ndarray, first: int, room: np.ndarray) -> None:
 
 
 @helper
-def write_squares(room: np.ndarray, row: np.ndarray) -> None:
-    """Write the squared modulus of the first of these `numbers`, as far as the row reaches."""
+def write_squares(parts: np.ndarray, row: np.ndarray) -> None:
+    """Write the squared modulus of one value, given as plain numbers, as far as the row reaches."""
     for lane in range(min(LANES, len(row))):
-        row[lane] = room[0, 0, lane] ** 2 + room[0, 1, lane] ** 2
+        row[lane] = parts[lane] ** 2 + parts[LANES + lane] ** 2

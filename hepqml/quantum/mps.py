@@ -14,7 +14,7 @@ from hepqml._support.jit import njit
 from hepqml.quantum.engine import Code
 from hepqml.quantum.fusion import fused
 from hepqml.quantum.gates import GateList
-from hepqml.quantum.lanes import LANES, allocate, numbers, pack, spread, write_squares
+from hepqml.quantum.lanes import LANES, allocate, pack, spread, write_squares
 from hepqml.quantum.program import compiled, evaluate, require_finite
 from hepqml.quantum.tape import ONE, ZERO
 
@@ -62,7 +62,7 @@ def _tensors(circuit: GateList) -> tuple[Code, np.ndarray, np.ndarray]:
         low, high = min(step.qubits), max(step.qubits)
         (a, c), (b, d) = matrix = tuple(tape.rotated(unit, step.rotations) for unit in identity)
         if low == high:
-            terms = {low: [matrix]}
+            terms: dict[int, list[Any]] = {low: [matrix]}
         else:
             projectors = [((ONE, ZERO), (ZERO, ZERO)), ((ZERO, ZERO), (ZERO, ONE))]
             if_set = ((d, b), (c, a)) if step.rotations else identity[::-1]  # RZ(-angle), or X
@@ -76,7 +76,7 @@ def _tensors(circuit: GateList) -> tuple[Code, np.ndarray, np.ndarray]:
             }
         bonds[low + 1 : high + 1] = [2 * bond for bond in bonds[low + 1 : high + 1]]
 
-    entries, sites = [], []
+    entries, sites = list[tuple[int, ...]](), []
     for qubit, tensor in enumerate(tensors):
         first = len(entries)
         for (left, right), vector in tensor.items():
@@ -97,7 +97,7 @@ def _contract(sites: Any, entries: Any, rows: Any, columns: Any, out: Any, start
     size = int(sites[:, 3].max()) ** 2
     # `half` is the overlap with only one of a site's two tensors taken in.
     kets, overlap, half = allocate(columns.shape[2]), allocate(size), allocate(2 * size)
-    result = numbers(overlap)
+    result = overlap.view(np.float64)
     for first in range(start, len(columns), LANES):
         pack(columns, first, kets)
         for row in range(len(rows)):

@@ -64,7 +64,7 @@ def traced(function: Any, n_features: int, weights_shape: Any) -> QuantumCircuit
     arguments, parameters = [np.empty(shape, object) for shape in shapes.values()], []
     for name, array in zip(shapes, arguments, strict=True):
         parameters += (vector := ParameterVector(name, array.size))
-        array.flat = list(map(Symbol, vector))
+        array.flat[:] = list(map(Symbol, vector))
     is_qnode = isinstance(function, qml.QNode)
     script = qml.tape.make_qscript(function.func if is_qnode else function)(*arguments)
 

@@ -139,7 +139,7 @@ def bandwidths(circuit: GateList, X: np.ndarray) -> np.ndarray:
     tape, steps = fused(circuit, range(circuit.n_qubits))
     angles = np.array([ZERO] + [angle for step in steps for _, angle in step.rotations])
     low, high = np.quantile(X, [0.05, 0.95], axis=0)
-    probes = np.where(np.eye(len(low) + 1, len(low), dtype=bool), low, high)
+    probes: Any = np.where(np.eye(len(low) + 1, len(low), dtype=bool), low, high)
     values = np.empty((len(probes), 2, len(angles)))  # NaN is allowed, for these are no real events
     evaluate(Code(*tape.arrays(), angles), probes, circuit.weights, values)
     turned = abs(values[:-1, 0] - values[-1, 0]).max(axis=1)

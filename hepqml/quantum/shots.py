@@ -5,6 +5,7 @@ one probability can change every later count. Here each count takes exactly one 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def sample_kernel(K: np.ndarray, X: np.ndarray, Y: np.ndarray, shots: int, seed:
     """
     keys, trials = [], np.full(len(Y), shots)
     for events in (X, Y):
-        key = np.full(len(events), seed, np.uint64)
+        key: Any = np.full(len(events), seed, np.uint64)
         # Single precision hides the last bits, in which processors differ. Adding 0 removes -0.
         for column in (events.T.astype(np.float32) + 0).view(np.uint32):
             key = _mixed(key ^ column)

@@ -31,7 +31,7 @@ class Tape:
     def __init__(self, n_features: int, n_weights: int) -> None:
         self.registers: dict[tuple[Any, ...], int] = {}
         self.rows: list[tuple[int, ...]] = []  # the instruction, three operands, the dependence
-        self.constants: dict[int, complex] = {}
+        self.constants: dict[complex, int] = {}
         self.terms: dict[int, tuple[Angle, int]] = {}
         self.constant(0), self.constant(1)
         self.leaves = {
@@ -48,9 +48,8 @@ class Tape:
         return self._record(code, a, b, c, self.rows[a][4] | self.rows[b][4] | self.rows[c][4])
 
     def constant(self, value: complex) -> int:
-        return self._record(
-            CONSTANT, self.constants.setdefault(value, len(self.constants)), 0, 0, 0
-        )
+        index = self.constants.setdefault(value, len(self.constants))
+        return self._record(CONSTANT, index, ZERO, ZERO, 0)
 
     def multiply_add(self, a: int, b: int, c: int = ZERO) -> int:
         if ZERO in (a, b):
@@ -87,7 +86,7 @@ class Tape:
             vector = self.transformed(vector, columns)
         return vector
 
-    def transformed(self, vector: Vector, columns: tuple[Vector, Vector]) -> Vector:
+    def transformed(self, vector: Vector, columns: tuple[Vector, ...]) -> Vector:
         (u, v), ((a, c), (b, d)), add = vector, columns, self.multiply_add
         return add(a, u, add(b, v)), add(c, u, add(d, v))
 

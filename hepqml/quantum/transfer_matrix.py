@@ -14,7 +14,7 @@ import numpy as np
 
 from hepqml._support.jit import inlined, njit
 from hepqml.quantum.feature_map import FeatureMap
-from hepqml.quantum.lanes import LANES, allocate, numbers, pack, spread, times, write_squares
+from hepqml.quantum.lanes import LANES, allocate, multiply_add, pack, spread, times, write_squares
 
 RESCALE_EVERY = 16  # qubits; the Hadamard gates' norm goes in often enough to prevent overflow
 
@@ -55,7 +55,7 @@ def _compiled(reps: int) -> Callable[[np.ndarray, np.ndarray, np.ndarray, int], 
         n = rows.shape[2] // 2
         last_norm = 0.5 ** (reps * (n % RESCALE_EVERY))
         kets, amplitudes = allocate(2 * n), allocate(size)
-        result = numbers(amplitudes)
+        result = amplitudes.view(np.float64)
         for first in range(start, len(columns), LANES):
             pack(columns, first, kets)
             for row in range(len(rows)):
@@ -91,4 +91,5 @@ def _advance(amplitudes: np.ndarray, size: int, layer: int, phases: tuple[Any, A
         u, v = amplitudes[clear], amplitudes[clear + bit]
         # A Hadamard gate gives a minus sign when the bits on both its sides are set.
         phase = times(is_set, -1) if clear & (bit >> 1) else is_set
-        amplitudes[clear], amplitudes[clear + bit] = differing * v + u, phase * (differing * u + v)
+        amplitudes[clear] = multiply_add(differing, v, u)
+        amplitudes[clear + bit] = phase * multiply_add(differing, u, v)
