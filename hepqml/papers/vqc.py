@@ -182,9 +182,10 @@ def conclusion(
     summary = comparison.set_index("model")
     aucs = {name: study.plus_minus(row.auc, row["std"]) for name, row in summary.iterrows()}
     inputs, gains = summary.loc["VQC"], {row.second: row for row in paired.itertuples()}
+    features = f"{inputs.n_features} feature{'s' * int(inputs.n_features > 1)}"
     lines = [
         f"**The VQC is {study.standing(gains['SVM'])} the SVM** when both get the same "
-        f"{inputs.n_features} features from {inputs.selection} and {inputs.n_train:,} training "
+        f"{features} from {inputs.selection} and {inputs.n_train:,} training "
         f"events. Their AUCs are {aucs['VQC']} and {aucs['SVM']}. The difference, with its 95% "
         f"interval, is {study.interval(gains.pop('SVM'))}."
     ]
