@@ -126,7 +126,7 @@ class Scorer:
             values, table = events.features[self.order(events)].to_numpy(), events.meta
             self.filled += int(np.isnan(values).any(axis=1).sum())
         kept = ["row", *filter(is_identifier, table), *self.keep]
-        step = max(1, TASK_CELLS // np.prod(values.shape[1:]))
+        step = max(1, TASK_CELLS // int(np.prod(values.shape[1:])))
         for rows in (slice(first, first + step) for first in range(0, len(values), step)):
             meta = {name: table[name].iloc[rows] for name in kept}
             self.held.append((table["file"].iloc[0], meta, values[rows]))
@@ -167,7 +167,7 @@ def score(
     out: Path,
     cut: str | None = None,
     keep: Sequence[str] = (),
-    columns: Sequence[str] | None = None,
+    columns: list[str] | None = None,
     **options: Any,
 ) -> Scored:
     """Write each event's file, row and score, its run and event numbers, and the columns `keep`.

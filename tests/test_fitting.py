@@ -104,9 +104,18 @@ def test_qsvc_balances_the_classes_by_itself():
     np.testing.assert_allclose(small, plain, atol=1e-6)
 
 
+class Distance(BaseEstimator):
+    def fit(self, X):
+        self.centre_ = X.mean(axis=0)
+
+    def anomaly_score(self, X):
+        return abs(X - self.centre_).max(axis=1)
+
+
 @pytest.mark.parametrize(
     "detector",
     [
+        Distance(),
         IsolationForest(),
         OneClassSVM(),
         GaussianMixture(),

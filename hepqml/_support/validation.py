@@ -75,8 +75,8 @@ def require_angles(
         raise InputError(
             "a quantum model takes angles, best within [-pi, pi], but column "
             f"{listed(wide if names is None else (names[i] for i in wide))} spreads far wider "
-            f"(from {low[wide[0]]:.3g} to {high[wide[0]]:.3g}). Scale the features first, as in "
-            "make_pipeline(MinMaxScaler((-np.pi, np.pi)), model)"
+            f"({'the first ' * (len(wide) > 1)}from {low[wide[0]]:.3g} to {high[wide[0]]:.3g}). "
+            "Scale the features, as in make_pipeline(MinMaxScaler((-np.pi, np.pi)), model)"
         )
 
 

@@ -26,13 +26,6 @@ from hepqml.errors import InputError
 from hepqml.weights import training_weights
 
 
-def continuous_score(classifier: Any, X: ArrayLike) -> np.ndarray:
-    """Of any two-class scikit-learn classifier; larger favours the second class."""
-    if hasattr(classifier, "decision_function"):
-        return np.asarray(classifier.decision_function(X))
-    return np.asarray(classifier.predict_proba(X)[:, 1])
-
-
 def own_weights(X: Any, weights: ArrayLike | None, n_events: int) -> np.ndarray:
     """Return `weights`, or the weights of X if it is an `Events`, or else ones."""
     brought = X.weights if isinstance(X, Events | JetImages) else None
@@ -64,6 +57,7 @@ def copied(kernel: Any) -> Any:
 class Estimator(BaseEstimator):
     # The class that stands in for each parameter that is left as None.
     _defaults: ClassVar[dict[str, type[BaseEstimator]]] = {}
+    kernel: Any  # only some estimators have one
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn, but `kernel__gamma` also works while `kernel` is left at None."""
@@ -78,7 +72,7 @@ class Estimator(BaseEstimator):
         """A model uses its kernel as it is given, so a clone keeps the kernel's training."""
         copy: Self = super().__sklearn_clone__()
         if "kernel" in vars(self):
-            vars(copy)["kernel"] = copied(self.kernel)
+            copy.kernel = copied(self.kernel)
         return copy
 
     def _features(self, X: Any, reset: bool = False) -> np.ndarray:
@@ -136,13 +130,6 @@ class Classifier(ClassifierMixin, Estimator):
         self, X: Any, y: ArrayLike | None, sample_weight: ArrayLike | None, values: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the classes, each event's position among them, and its weight for training."""
-        classes, target, weights = self._labels(X, y, sample_weight, len(values))
-        return classes, target, training_weights(values, weights, classes[target])
-
-    def _labels(
-        self, X: Any, y: ArrayLike | None, sample_weight: ArrayLike | None, n_events: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The classes, each event's position among them, and its weight, which X may bring."""
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
@@ -150,8 +137,8 @@ class Classifier(ClassifierMixin, Estimator):
         labels = column_or_1d(y, warn=True)
         assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)
-        if len(labels) != n_events:
-            raise InputError(f"there are {n_events:,} events but {len(labels):,} labels")
+        if len(labels) != len(values):
+            raise InputError(f"there are {len(values):,} events but {len(labels):,} labels")
         classes, target = np.unique(labels, return_inverse=True)
         if len(classes) == 1:
             raise InputError(
@@ -159,12 +146,8 @@ class Classifier(ClassifierMixin, Estimator):
             )
         if len(classes) > 2 and isinstance(self, BinaryClassifier):
             raise InputError(f"Only binary classification is supported. Found {listed(classes)}.")
-        weights = own_weights(X, sample_weight, n_events)
-        if not (counts := np.bincount(target, weights > 0)).all():
-            raise InputError(
-                f"every weight of class {classes[counts.argmin()]} is zero or negative"
-            )
-        return classes, target, weights
+        weights = own_weights(X, sample_weight, len(values))
+        return classes, target, training_weights(values, weights, labels)
 
     def _validation(
         self, given: Any, classes: np.ndarray, checked: Callable[[Any], np.ndarray]

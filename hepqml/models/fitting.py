@@ -86,13 +86,13 @@ def fit(
         given = data
         if ours and isinstance(step, Estimator) and np.ndim(data) == 2:
             given = Events(pd.DataFrame(data, copy=False).reset_index(drop=True), meta=meta)
+        arguments = (given,) if y is None and not takes(step, "y") else (given, y)
         if position == len(steps):
-            step.fit(given, y, **options)
-            break
-        if hasattr(step, "fit_transform"):
-            data = step.fit_transform(given, y, **options)
+            step.fit(*arguments, **options)
+        elif hasattr(step, "fit_transform"):
+            data = step.fit_transform(*arguments, **options)
         else:
-            data = step.fit(given, y, **options).transform(data)
+            data = step.fit(*arguments, **options).transform(data)
         if held and any(validation_argument(later) for later in steps[position:]):
             held = step.transform(held[0]), *held[1:]
     return model
@@ -151,6 +151,8 @@ def needs_labels(model: Any) -> bool:
     last = steps_of(model)[-1]
     if isinstance(last, BaseEstimator) and is_classifier(last):
         return True
+    if hasattr(last, "anomaly_score"):
+        return False
     arguments = list(signature(last.fit).parameters.values())[1:2]
     return any(a.default is a.empty and a.kind is a.POSITIONAL_OR_KEYWORD for a in arguments)
 
@@ -184,7 +186,10 @@ def features_of(X: Any) -> Any:
 def seeded(model: Any, random_state: Any) -> Any:
     """Return a clone in which every `random_state` that was None is set."""
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
-        raise InputError(f"a model must be a scikit-learn estimator, such as SVC(), not {model!r}")
+        raise InputError(
+            f"a model must be a scikit-learn estimator, such as SVC(), not {model!r}. A class of "
+            "your own must have a fit method, and inherit from sklearn.base.BaseEstimator"
+        )
     model = clone(model)
     unseeded = [
         name
@@ -218,7 +223,7 @@ def validation_events(given: Any, training: Any) -> tuple[Any, ...] | None:
     data = features_of(X)
     if isinstance(data, pd.DataFrame) and isinstance(training, pd.DataFrame):
         data = require_columns(data, list(training.columns), "validation", "the training events")
-    return data, y, own_weights(X, weights, len(X))
+    return data, y, own_weights(X, weights, len(data))
 
 
 def validation_argument(step: Any) -> str | None:

@@ -26,7 +26,6 @@ class KernelMachine(Estimator):
 
     _defaults: ClassVar[dict[str, type[BaseEstimator]]] = {"kernel": QuantumKernel}
     _gram: np.ndarray | None = None
-    kernel: Any
     max_exact: int
     check_angles = True  # also for a model that was saved without it
 
