@@ -8,6 +8,8 @@ needs the particle-flow branches, besides the synthetic events.
 """
 
 import argparse
+import subprocess
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -80,6 +82,7 @@ FORMATS: dict[str, tuple[Callable[[pd.DataFrame, Path], object], Reader]] = {
         pd.DataFrame.to_parquet,
         lambda path, names: pq.read_table(path, columns=names).to_pandas(),
     ),
+    "pyarrow.feather": (pd.DataFrame.to_feather, lambda path, names: pd.read_feather(path, names)),
     "numpy.npy": (
         lambda frame, path: np.save(path, np.ascontiguousarray(frame)),
         lambda path, names: only(pd.DataFrame(np.load(path), columns=NAMES, copy=False), names),
@@ -110,6 +113,17 @@ def reading(events: int, repeats: int) -> pd.DataFrame:
                 theirs, ours = best_times(tasks, repeats)
                 rows.append((name, len(names), theirs, ours, ours / theirs))
     return pd.DataFrame(rows, columns=["file", "columns", "library (s)", "hepqml (s)", "ratio"])
+
+
+def inspecting(repeats: int) -> pd.DataFrame:
+    """Time the command `hepqml inspect`, with Python's start, on a tree of 1,000 branches."""
+    values = np.random.default_rng(0).normal(size=(1000, 10_000)).astype(np.float32)
+    with TemporaryDirectory() as folder:
+        with uproot.recreate(path := Path(folder, "wide.root")) as file:
+            file.mktree("events", {f"branch{i}": column for i, column in enumerate(values)})
+        command = [Path(sys.executable).with_name("hepqml"), "inspect", path]
+        times = best_times([partial(subprocess.check_output, command)], min(repeats, 2))
+    return pd.DataFrame({"inspect": ["1,000 branches, 10,000 events"], "seconds": times})
 
 
 def building(repeats: int, delphes: Path | None) -> pd.DataFrame:
@@ -151,13 +165,14 @@ def building(repeats: int, delphes: Path | None) -> pd.DataFrame:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=2_000_000, help="rows of 24 columns")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--events", type=int, default=1_000_000, help="rows of 24 columns")
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--delphes", type=Path)
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "serializing objects with pickle")
     for table in (
         reading(arguments.events, arguments.repeats),
+        inspecting(arguments.repeats),
         building(arguments.repeats, arguments.delphes),
     ):
         print(table.to_string(index=False, float_format="{:.3f}".format), end="\n\n")

@@ -6,6 +6,7 @@ import pandas as pd
 # A value that so many events share is a category or a default, and identifies no event.
 COMMON_FRACTION, COMMON_COUNT = 0.05, 20
 DEFAULTS = (0, -1)
+LARGEST = np.finfo(np.float32).max
 
 
 def first_copy(features: pd.DataFrame) -> np.ndarray:
@@ -19,6 +20,9 @@ def first_copy(features: pd.DataFrame) -> np.ndarray:
     if features.empty:
         return own
     values = np.asarray(features, dtype=float) + 0.0  # the sum turns -0.0 into 0.0
+    # A copy may have been saved as float32. With one measured column, rounding would invent copies.
+    if (np.nan_to_num(values[:1000], posinf=0, neginf=0) % 1).any(axis=0).sum() > 1:
+        values = values.clip(-LARGEST, LARGEST).astype(np.float32).astype(float)
     hashes = pd.util.hash_pandas_object(pd.DataFrame(values, copy=False), index=False)
     if hashes.is_unique:
         return own

@@ -55,7 +55,7 @@ def file_column(piece: Piece) -> pd.Categorical:
 def joined(parts: list[Any]) -> Any:
     """Join the parts of a column of `meta`. A number stands for so many missing values."""
     if all(isinstance(part, np.ndarray) and part.dtype == parts[0].dtype for part in parts):
-        return np.concatenate(parts)
+        return parts[0] if len(parts) == 1 and parts[0].flags.owndata else np.concatenate(parts)
     # pandas would turn 64-bit event numbers into floats, and round them.
     frames = [
         pd.DataFrame(index=range(part))

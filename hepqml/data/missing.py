@@ -13,7 +13,8 @@ from hepqml.data.table import ROW, Batch, Column, Table
 from hepqml.data.values import as_lists, as_numbers, is_list, is_text, is_wide
 from hepqml.errors import InputError
 
-NINES = (*(1.0 - 10**n for n in range(2, 11)), -99.9, -99.99, -999.9, -999.99, -9999.9)
+WHOLE_NINES = tuple(1.0 - 10**n for n in range(2, 11))
+NINES = (*WHOLE_NINES, -99.9, -99.99, -999.9, -999.99, -9999.9)
 ROUND = (-25.0, *(-(10.0**n) for n in range(2, 13)))
 HUGE = 1e30  # no measurement is this large, and the largest float32 is a common default
 CONTINUOUS = 20  # distinct values
@@ -23,22 +24,23 @@ ENDS = (np.fmin, np.fmax)
 Case = tuple[Column, float]  # a value that may be a placeholder, and its column
 
 
+@np.errstate(over="ignore")
 def equals(values: np.ndarray, value: float) -> np.ndarray:
     """Also where the value has been through float32, which changes -999.9."""
-    with np.errstate(over="ignore"):
-        rounded = float(np.float32(value))
+    rounded = float(np.float32(value))
     return values == value if rounded == value else (values == value) | (values == rounded)
 
 
-def candidates(values: np.ndarray, low: float, high: float) -> list[float]:
+def candidates(low: float, high: float) -> list[float]:
     """Return the values that may be placeholders, in a column that runs from `low` to `high`."""
-    found = [value for value in NINES if low - 0.01 <= value <= high + 0.01]
-    found = [value for value in found if equals(values, value).any()]
-    if -np.inf < low < 0 and low % 1 == 0 and low not in found:
-        found.append(low)
-    return found + [high] * (HUGE <= high < np.inf or (-high in NINES))
+    found = {value for value in WHOLE_NINES if low <= value <= high}
+    found |= {value for value in NINES if math.isclose(value, low, rel_tol=1e-7)}
+    if -np.inf < low < 0 and low % 1 == 0 and not equals(np.array([*found]), low).any():
+        found.add(low)
+    return sorted(found) + [high] * (HUGE <= high < np.inf or -high in NINES)
 
 
+@np.errstate(over="ignore")
 def verdict(values: np.ndarray, value: float) -> bool | None:
     """Whether a value recurs and stands apart from the others; None if they are too few to tell.
 
@@ -46,20 +48,22 @@ def verdict(values: np.ndarray, value: float) -> bool | None:
     a -211 a particle's code, so such a value counts only in a column that is continuous.
     """
     same = equals(values, value)
-    count, others = int(same.sum()), values[~same & ~np.isnan(values)].astype(float)
-    near = int((abs(others - value) < abs(value) / 2).sum())
-    fractional = bool((others % 1).any())
+    if not (count := np.count_nonzero(same)):
+        return False
+    low, high = sorted((value / 2, value * 1.5))
+    near = np.count_nonzero((values > low) & (values < high)) - count
     if value in NINES or abs(value) >= HUGE:
         # These may lie among the values of a wide column, as a spike. No measurement is -999.
-        apart, certain = count > 2 * near, value <= -999 or value >= HUGE
-        return apart and (count > 1 or (certain and len(others) > 0) or None)
-    if near or (others == -value).any():
+        certain = (value <= -999 or value >= HUGE) and count < len(values)
+        return count > 2 * near and (count > 1 or certain or None)
+    if near or (values == -value).any():
         return False
-    if value in ROUND or value >= 999 or (fractional and (value in (-9, -10) or value > 0)):
+    others = values[~same & np.isfinite(values)][:SAMPLE]
+    fractional, continuous = (others % 1).any(), len(np.unique(others)) > CONTINUOUS
+    usual = value in ROUND or value >= 999 or (fractional and value in (-9, -10, 99))
+    if usual or (fractional and continuous):
         return count > 1 or None
-    if len(others) <= 5 * CONTINUOUS and len(np.unique(others)) <= CONTINUOUS:
-        return None
-    return fractional and len(np.unique(others[:SAMPLE])) > CONTINUOUS and (count > 1 or None)
+    return None if len(others) <= 5 * CONTINUOUS else False
 
 
 def extremes(columns: list[np.ndarray]) -> list[tuple[float, float]]:
@@ -83,7 +87,7 @@ def placeholders(values: np.ndarray) -> list[float]:
     """Return the numbers that stand for a missing value in one column."""
     if not len(values):
         return []
-    found = [v for v in candidates(values, *extremes([values])[0]) if verdict(values, v)]
+    found = [value for value in candidates(*extremes([values])[0]) if verdict(values, value)]
     return found and found + placeholders(without(values, found))
 
 
@@ -182,10 +186,10 @@ class Placeholders:
         verdicts = {
             (column, value): verdict(numbers[column], value)
             for column, ends in zip(numbers, extremes(list(numbers.values())), strict=True)
-            for value in candidates(numbers[column], *ends)
+            for value in candidates(*ends)
             if (column, value) not in self.judged
         }
-        self.judged |= verdicts.keys()
+        self.judged |= {case for case in verdicts if equals(numbers[case[0]], case[1]).any()}
         if rest and (open_cases := [k for k, v in verdicts.items() if v is None]):
             verdicts |= self.survey(open_cases, rest)
         found = [case for case, is_placeholder in verdicts.items() if is_placeholder]

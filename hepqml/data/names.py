@@ -72,7 +72,7 @@ BOOKKEEPING = (
 TRUTH = (
     rf"(?!.*mc_\d+_tune){ANY}(n?gen(?!eral|eration|uine)|truth|true|n?lhe|parton|htxs|bkgcat).*"
     rf"|(?!.*mc_\d+_tune){ANY}(mc|hadron_flavou?r){REST}|mad/.*|pt_hat"
-    r"|pileup_(n_pu|g?pudensity|sum_.*)"
+    r"|.*jet.*flavou?r.*|pileup_(n_pu|g?pudensity|sum_.*)"
 )
 NO_FEATURE = "|".join((*LABELS, IDENTIFIER, BOOKKEEPING, TRUTH, VARIATION))
 

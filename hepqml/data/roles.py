@@ -55,13 +55,14 @@ class Roles:
 
     def sentences(self, options: Options) -> list[str]:
         """Say which column was taken for what."""
-        said = [f"The column {name} is defined as {text}." for name, text in options.define]
-        if options.own_label is not None or self.label:
-            label = self.label if options.own_label is None else options.own_label
-            said.append(f"The label is {label}.")
-        said.append(f"The weight is {self.weight}." if self.weight else "No weight is applied.")
+        said = [f'The column {name} is defined as "{text}".' for name, text in options.define]
+        if options.own_label is not None:
+            said.append(f"Every event has the label {options.own_label}.")
+        elif self.label:
+            said.append(f'The label is read from "{self.label}".')
+        said.append(f'The weight is "{self.weight}".' if self.weight else "No weight is applied.")
         if options.own_cut:
-            said.append(f"Its events must pass {options.own_cut}.")
+            said.append(f'Its events must pass the cut "{options.own_cut}".')
         if self.meta and options.columns is None:
             said.append(f"These columns are kept apart from the features: {listed(self.meta, 12)}.")
         return said

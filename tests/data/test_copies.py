@@ -22,7 +22,8 @@ def test_oversampled_events_share_a_group(width, decimals, seed):
 def test_a_file_that_a_glob_matches_twice(table, tmp_path):
     for name in ("mc.csv", "mc (1).csv"):
         table.to_csv(tmp_path / name, index=False)
-    events = load_events(tmp_path / "mc*.csv")
+    table.astype("f4").to_parquet(tmp_path / "mc.parquet")
+    events = load_events(tmp_path / "mc*")
     assert same_partition(events.groups, events.meta.row)
 
 

@@ -46,7 +46,7 @@ ptcone20_Nonprompt_All_MaxWeightTTVA_pt500 nPhoton lep_trigMatched mCand m_bb MT
 def test_usual_weights(name):
     events = load_events(frame(name))
     assert (list(events.features), list(events.weights)) == (["met"], WEIGHTS)
-    assert f"The weight is {name}." in reading_notes(events.origins)[0]
+    assert f'The weight is "{name}".' in reading_notes(events.origins)[0]
 
 
 @pytest.mark.parametrize("name", DOUBTFUL.split())

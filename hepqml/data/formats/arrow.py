@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -29,13 +30,16 @@ def open_parquet(path: Path, choose: Chooser, stack: ExitStack) -> Table:
         file.metadata.num_rows,
         lambda names, step: file.iter_batches(step, columns=names),
     )
-    record = read_record(path)
+    if record := read_record(path):
+        table = table.but(*filter(None, [record.get("stand_in")]), record=record)
+        return table.computed("label", lambda: record["label"]) if "label" in record else table
     # A partitioned data set keeps some of its columns in the names of its folders, as in year=2018.
-    folders = takewhile(lambda name: "=" in name, (p.name for p in path.absolute().parents))
-    constants = {name: parsed(text) for name, text in (f.split("=", 1) for f in folders)}
-    for name, value in (constants | {n: record[n] for n in record.keys() & {"label"}}).items():
-        table = table if table.has(name) else table.computed(name, lambda value=value: value)
-    return table.but(*filter(None, [record.get("stand_in")]), record=record)
+    for folder in takewhile(lambda name: "=" in name, (p.name for p in path.absolute().parents)):
+        name, text = folder.split("=", 1)
+        if not table.has(name):
+            table = table.computed(name, partial(parsed, text))
+            table = table.but(f"The column {name} is read from the name of the file's folder.")
+    return table
 
 
 def parsed(text: str) -> Any:

@@ -59,7 +59,7 @@ def count_events(path: Path, first: bytes, last: bytes) -> int:
     count, ending = 0, b""
     with unpacked(path) as stream:
         while block := stream.read(1 << 22) + stream.readline():
-            count += len(re.findall(rb"\n" + first, b"\n" + block))
+            count += len(re.findall(rb"[\r\n]" + first, b"\n" + block))
             ending = (ending + block[-(1 << 16) :])[-(1 << 16) :]
     if last not in ending:
         raise InputError(f"the file is truncated: it does not end with {last.decode()}")
