@@ -241,6 +241,7 @@ def operations(x, w):
     qml.PauliRot(x @ w[0, 1], "XYZ", [0, 1, 2]), qml.Toffoli([2, 1, 0]), qml.S(0), qml.Y(1)
     qml.ctrl(qml.RY, [1, 2])(qml.math.sin(x[..., 1]), 0), qml.Identity(1), qml.GlobalPhase(x[0])
     qml.ctrl(qml.U3, [2, 0], [0, 1])(x[0], 1, w[0, 0, 0], 1), qml.ctrl(qml.X, [0, 1], [1, 0])(2)
+    qml.evolve(qml.X(0) @ qml.Z(2), x[1] * x[2]), qml.TrotterProduct(qml.X(0) + qml.Z(0), x[0], 2)
     qml.QubitUnitary(random_unitary(4, seed=1).data, [0, 1])
     qml.U3(w[1, 2, 2], x[2], 1, 0)  # most of the weights are unused, and must keep their places
 
@@ -300,6 +301,7 @@ def spoilt(change):
         (library.efficient_su2(2), None, 2, "takes 16 features"),
         (circuits.reuploading(2), [1, 2], 2, "has 24 weights, not 2"),
         (QuantumCircuit(2), None, 2, "no parameter"),
+        (lambda x: qml.RX(x[0], 0), None, 2, "from_pennylane"),
         ("belis", None, 2, "expected a Qiskit circuit"),
         (qml.QNode(qml.state, qml.device("default.qubit")), None, 2, "from_pennylane"),
         (library.zz_feature_map(60), None, 60, r"2\^60 amplitudes .* GB of memory"),

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 # arguments, as in ("multiply", 2.0, ("x", 0)).
 Angle = Any
 Gate = tuple[str, tuple[int, ...], tuple[Angle, ...]]  # its name in Qiskit, qubits and angles
+EXPECTED = (
+    "expected a Qiskit circuit (hepqml.circuits.from_pennylane makes one), or a function of the "
+    "number of features that returns one"
+)
 
 
 @dataclass(frozen=True)
@@ -72,12 +76,12 @@ def is_circuit(candidate: Any) -> bool:
 def gate_list(circuit: Any, n_features: int | None = None) -> GateList:
     """Return the gates of a circuit, or of a function's circuit for this number of features."""
     if callable(circuit) and not hasattr(circuit, "device"):  # a QNode has a device
-        circuit = circuit(n_features)
+        try:
+            circuit = circuit(n_features)
+        except (TypeError, IndexError) as error:
+            raise InputError(f"{EXPECTED}, but given {n_features} it raised {error!r}") from error
     if not is_circuit(circuit):
-        raise InputError(
-            "expected a Qiskit circuit, or a function of the number of features that returns one, "
-            f"but got {type(circuit).__name__}. For PennyLane, use hepqml.circuits.from_pennylane"
-        )
+        raise InputError(f"{EXPECTED}, but got {type(circuit).__name__}")
     if not isinstance(circuit, GateList):
         from hepqml.quantum.qiskit_circuits import from_qiskit
 

@@ -102,4 +102,4 @@ def _circuit(operations: list[Any], wires: list[Any]) -> QuantumCircuit:
 
 def _value(term: Any) -> Any:
     term = np.asarray(term, object).item()
-    return term.expression if isinstance(term, Symbol) else float(term)
+    return term.expression if isinstance(term, Symbol) else np.asarray(term).item()

@@ -134,15 +134,20 @@ def require_finite(total: float) -> None:
         )
 
 
-def bandwidths(circuit: GateList, X: np.ndarray) -> np.ndarray:
-    """Return the factor, 1 at most, by which the circuit shrinks each column to make its angles."""
+def gate_angles(circuit: GateList, X: np.ndarray) -> np.ndarray:
+    """Return the angle of each rotation for each event, finite or not, without making a state."""
     tape, steps = fused(circuit, range(circuit.n_qubits))
     angles = np.array([ZERO] + [angle for step in steps for _, angle in step.rotations])
+    values = np.empty((len(X), 2, len(angles)))
+    return evaluate(Code(*tape.arrays(), angles), X, circuit.weights, values)[:, 0]
+
+
+def bandwidths(circuit: GateList, X: np.ndarray) -> np.ndarray:
+    """Return the factor, 1 at most, by which the circuit shrinks each column to make its angles."""
     low, high = np.quantile(X, [0.05, 0.95], axis=0)
     probes: Any = np.where(np.eye(len(low) + 1, len(low), dtype=bool), low, high)
-    values = np.empty((len(probes), 2, len(angles)))  # NaN is allowed, for these are no real events
-    evaluate(Code(*tape.arrays(), angles), probes, circuit.weights, values)
-    turned = abs(values[:-1, 0] - values[-1, 0]).max(axis=1)
+    angles = gate_angles(circuit, probes)  # each column is lowered in turn, and then none
+    turned = abs(angles[:-1] - angles[-1]).max(axis=1)
     return np.divide(turned, high - low, out=np.ones(len(low)), where=turned < high - low)
 
 
