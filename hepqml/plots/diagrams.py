@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
-from matplotlib.collections import PatchCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -45,18 +44,12 @@ def circuit(circuit: "QuantumCircuit", *, ax: Axes | None = None, **settings: An
     if ax is None:
         figure.set_figwidth(min(width, max((per_row + 2) * CELL, 3) * zoom()))
     ink, paper = mpl.rcParams["text.color"], panel.get_facecolor()
-    centred: Keywords = {
-        "ha": "center",
-        "va": "center",
-        "size": "small",
-        "in_layout": False,
-        "zorder": 4,
-    }
+    centred: Keywords = {"ha": "center", "va": "center", "size": "small", "zorder": 4}
     for row in range(rows):
         panel.hlines([row * pitch + q for q in range(qubits)], -0.7, per_row - 0.3, GREY, lw=0.8)
     for qubit in range(qubits):
         panel.text(-1.1, qubit, "|0⟩", family="DejaVu Sans", **centred)
-    boxes, colours = [], Keywords({"": paper})
+    colours: Keywords = {"": paper}
     for column, gate, wires in gates:
         row, x = divmod(column, per_row)
         if row >= rows:
@@ -76,10 +69,9 @@ def circuit(circuit: "QuantumCircuit", *, ax: Axes | None = None, **settings: An
                 panel.plot(x, y, "o", color=ink, markerfacecolor=paper, markersize=10 * zoom())
                 panel.plot(x, y, "+", color=ink, markersize=10 * zoom())
             else:
-                boxes.append(Rectangle((x - 0.4, y - 0.36), 0.8, 0.72, facecolor=colours[source]))
+                box: Keywords = {"fc": colours[source], "ec": ink, "lw": 0.7, "zorder": 3}
+                panel.add_artist(Rectangle((x - 0.4, y - 0.36), 0.8, 0.72, **box))
                 panel.text(x, y, literal(NAMES.get(name, name[:4].capitalize())), **centred)
-    faces = [box.get_facecolor() for box in boxes]
-    panel.add_collection(PatchCollection(boxes, facecolor=faces, edgecolor=ink, lw=0.7, zorder=3))
     panel.set(xlim=(-1.5, per_row), ylim=(rows * pitch - 1, -0.6), xticks=[], yticks=[])
     panel.spines[:].set_visible(False)
     cut = {"xlabel": f"the first {rows * per_row} of {depth} columns of gates"}
@@ -110,6 +102,5 @@ def opened(circuit: "QuantumCircuit", wires: Sequence[int]) -> Iterator[tuple[An
 def angle_source(gate: Any) -> str:
     """Name the parameter vectors on which a gate's angles depend."""
     used = {p for angle in getattr(gate, "params", ()) for p in getattr(angle, "parameters", ())}
-    return " and ".join(
-        sorted({p.vector.name if hasattr(p, "vector") else "parameters" for p in used})
-    )
+    names = {p.vector.name if hasattr(p, "vector") else "parameters" for p in used}
+    return " and ".join(sorted(names))

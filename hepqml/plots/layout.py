@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from hepqml.errors import InputError
-from hepqml.plots.style import characters, filled, wrapped, zoom
+from hepqml.plots.style import characters, filled, is_number, wrapped, zoom
 
 NARROWEST, WIDEST = 1.65, 5.6  # a panel's width in inches
 SAVING: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42}
@@ -28,7 +28,10 @@ class PaperFigure(Figure):
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         # With a layout engine, even an idle one, matplotlib would draw the whole figure twice.
         if (engine := self.get_layout_engine()) is not None:
+            usual, dpi = self.dpi, kwargs.get("dpi", "figure")
+            self.dpi = dpi if is_number(dpi) else usual  # the width of text depends on it
             engine.execute(self)
+            self.dpi = usual
         with mpl.rc_context(SAVING):
             self.set_layout_engine(None)
             try:
@@ -117,16 +120,15 @@ def draw_panels(
 
     `margin` is the width in inches that the labels of the y axis take in a row of panels.
     """
-    keys, settings = as_list(split), {"sharex": True, "sharey": True} | settings
+    keys, settings = as_list(split), dict(settings)
     order = {key: {value: n for n, value in enumerate(table[key].unique())} for key in keys}
     parts = groups(table, keys)
     parts.sort(key=lambda part: [order[k].get(v, -1) for k, v in zip(keys, part[0], strict=True)])
     usual = len(order[keys[-1]]) if len(keys) > 1 else 3 if len(parts) in (5, 6, 9) else 4
     margin = margin or 0.6 * zoom()
     usual = min(usual, max(int((mpl.rcParams["figure.figsize"][0] - margin) / 1.3 / zoom()), 1))
-    options = {"per_row": usual, "height": height, "sharex": None, "sharey": None}
-    options = {key: settings.pop(key, value) for key, value in options.items()}
-    figure, axes = axes_for(ax, len(parts), **options)
+    options = {"per_row": usual, "height": height, "sharex": True, "sharey": True}
+    figure, axes = axes_for(ax, len(parts), **{k: settings.pop(k, v) for k, v in options.items()})
     title = settings.pop("title", None)
     for (values, rows), panel in zip(parts, axes, strict=True):
         draw(panel, rows)
@@ -135,11 +137,8 @@ def draw_panels(
             width = room(panel)[0] * (1 - margin / figure.get_figwidth()) - 0.1
             panel.set_title(wrapped(text, width), y=1)  # finding y is slow
     if ax is None:  # long titles must not take the panels' height
-        lines = max(panel.get_title().count("\n") for panel in axes)
-        n_rows = axes[0].get_gridspec().nrows  # type: ignore[union-attr]
-        figure.set_figheight(
-            figure.get_figheight() + n_rows * lines * mpl.rcParams["font.size"] / 60
-        )
+        lines = sum(panel.get_title().count("\n") for panel in axes) / min(usual, len(axes))
+        figure.set_figheight(figure.get_figheight() + 0.15 * lines * zoom())
     finish(figure, axes, ax is None, settings)
     return figure
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from hepqml.plots.layout import Where, axes_for, finish, require, room
+from hepqml.plots.layout import Where, axes_for, draw_panels, finish, require
 from hepqml.plots.style import Keywords, literal, wrapped, zoom
 
 
@@ -113,19 +113,13 @@ def images(
     **settings
         Anything that `Axes.set` takes, such as `xlabel`.
     """
-    figure, axes = axes_for(
-        ax,
-        len(images),
-        per_row=4,
-        height=min(1.8, mpl.rcParams["figure.figsize"][0] / 2.7 / zoom()),
-        sharex=True,
-        sharey=True,
-    )
     top = max(np.max(image) for image in images.values())
-    norm = LogNorm(top / 1e4, top, clip=True)
-    for (name, image), panel in zip(images.items(), axes, strict=True):
-        drawn = panel.imshow(image, norm=norm, origin="lower", extent=extent, interpolation="none")
-        panel.set_title(wrapped(literal(name), room(panel)[0] - 0.6), y=1)
-    figure.colorbar(drawn, ax=axes, label=label, aspect=30).minorticks_off()
-    finish(figure, axes, ax is None, settings)
+    norm, drawn = LogNorm(top / 1e4, top, clip=True), []
+
+    def draw(ax: Axes, rows: pd.DataFrame) -> None:
+        image = images[rows.name.item()]
+        drawn.append(ax.imshow(image, norm=norm, origin="lower", extent=extent))
+
+    figure = draw_panels(draw, pd.DataFrame({"name": list(images)}), "name", ax, settings)
+    figure.colorbar(drawn[0], ax=[each.axes for each in drawn], label=label, aspect=30)
     return figure

@@ -16,6 +16,7 @@ from hepqml.plots.lines import styles_by
 from hepqml.plots.style import GREY, Keywords, filled, literal, wrapped, zoom
 
 MAX_PANELS = 48
+EDGES = ["low", "high"]
 FILLS: list[Keywords] = [
     {"color": GREY, "fill": True, "alpha": 0.35, "linewidth": 0},
     {"color": GREY, "hatch": "////", "linewidth": 0.6},
@@ -27,7 +28,6 @@ def steps(
     y: str,
     by: str | None = None,
     *,
-    edges: tuple[str, str] = ("low", "high"),
     shaded: Sequence[Any] = (),
     dashed: str | None = None,
     legend: str | None = None,
@@ -42,13 +42,12 @@ def steps(
     Parameters
     ----------
     table : DataFrame
-        A row for each bin of each histogram, in ascending order.
+        A row for each bin of each histogram, in ascending order. Its edges are in the columns
+        `low` and `high`.
     y : str
         The column of the bins' contents.
     by : str, optional
         The column that names each histogram.
-    edges : (str, str), default ("low", "high")
-        The columns of the bins' edges.
     shaded : list, optional
         The values of `by` whose histograms are filled or hatched in grey, such as the background.
     dashed : str, optional
@@ -56,12 +55,12 @@ def steps(
     legend, panels, ax, **settings
         As for `curves`.
     """
-    require(table, y, by, edges, dashed, panels)
+    require(table, y, by, EDGES, dashed, panels)
     looks = styles_by(table[~table[by].isin(shaded)] if by else table, by)
     fills = {(name,): fill for name, fill in zip(shaded, cycle(FILLS), strict=False)}
 
     def draw(ax: Axes, rows: pd.DataFrame) -> None:
-        finite = [edge for edge in rows[list(edges)].to_numpy().flat if np.isfinite(edge)]
+        finite = [edge for edge in rows[EDGES].to_numpy().flat if np.isfinite(edge)]
         start, end = min(finite), max(finite)
         wide, gap = (end - start) / 12, (end - start) / 40
         flows = {
@@ -70,7 +69,7 @@ def steps(
         }
         used = set()
         for name, part in groups(rows, by):
-            low, high, values = (part[column].to_numpy(float) for column in (*edges, y))
+            low, high, values = (part[column].to_numpy(float) for column in (*EDGES, y))
             values, inside = np.nan_to_num(values), np.isfinite(low) & np.isfinite(high)
             look = fills.get(name) or {key: looks[name][key] for key in ("color", "linestyle")}
             if name in looks:
