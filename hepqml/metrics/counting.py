@@ -59,7 +59,7 @@ def effective_events(weights: ArrayLike, groups: ArrayLike | None = None) -> flo
     sums = np.bincount(group_numbers(groups, count), event_weights(weights, count))
     if not sums.any():
         return 0.0
-    sums /= abs(sums).max()  # the squares of tiny weights would underflow
+    sums = sums / abs(sums).max()  # the squares of tiny weights would underflow
     return float(max(sums.sum(), 0) ** 2 / (sums @ sums))
 
 

@@ -174,4 +174,5 @@ def score_bins(
     first = scores >= cuts[0]
     usual = np.average(merged[first], weights=abs(shares[first]))
     unseen = merged.max() - usual if merged.max() > usual * (1 + 1e-9) else 0.0
-    return ScoreBins(np.array(cuts), *np.transpose([*bins, down_to(-np.inf)]), float(unseen))
+    shares, counts = np.transpose([*bins, down_to(-np.inf)])
+    return ScoreBins(np.array(cuts), shares, counts, float(unseen))

@@ -217,8 +217,8 @@ class Likelihood:
             ]
         )
         if self.needs_toys and np.isfinite(limits).all():
-            strengths = np.geomspace(limits.min() * 0.7, limits.max() * 1.5, 10)
-            limits = model.toy_limits(strengths, model.toys(null, n_toys, rng), rng)
+            grid = np.geomspace(limits.min() * 0.7, limits.max() * 1.5, 10)
+            limits = model.toy_limits(grid, model.toys(null, n_toys, rng), rng)
         return Limit(float(limits[0]), limits[1:], self.needs_toys)
 
     def pulls(self, signal: Template) -> pd.DataFrame:

@@ -39,17 +39,18 @@ def draw_bins(ax: Axes, rows: pd.DataFrame, **labels: str) -> None:
     from hist import Hist, axis, intervals
 
     rows = rows[np.isfinite(rows.low + rows.high) | (rows[["data", "after"]] > 0).any(axis=1)]
-    edges, place = np.r_[rows.low, rows.high.iloc[-1]], {"transform": ax.get_xaxis_transform()}
+    edges = np.r_[rows.low, rows.high.iloc[-1]]
+    place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "va": "top"}
     width = np.median(np.diff(edges[np.isfinite(edges)]))
     for flow, end, inner, side in (("underflow", 0, 1, -1), ("overflow", -1, -2, 1)):
         if np.isinf(edges[end]):
             edges[end] = edges[inner] + side * width
-            look: dict[str, Any] = {"rotation": 90, "size": "x-small", "color": GREY} | place
-            ax.text(edges[end] - side * width / 2, 0.98, flow, ha="center", va="top", **look)
+            look = place | {"rotation": 90, "size": "x-small", "color": GREY, "ha": "center"}
+            ax.text(edges[end] - side * width / 2, 0.98, flow, **look)
 
-    upper, lower = ax.get_subplotspec().subgridspec(2, 1, height_ratios=(5, 2))  # type: ignore[union-attr]
-    ax.set_subplotspec(upper)
-    ratio = ax.figure.add_subplot(lower, sharex=ax)
+    cells = ax.get_subplotspec().subgridspec(2, 1, height_ratios=(5, 2))  # type: ignore[union-attr]
+    ax.set_subplotspec(cells[0])
+    ratio = ax.figure.add_subplot(cells[1], sharex=ax)
     data, predicted = (rows[c].where(rows[c] > 0).to_numpy(float) for c in ("data", "after"))
     errors = abs(intervals.poisson_interval(np.nan_to_num(data, nan=1)) - data)
     for panel, unit in ((ax, 1), (ratio, predicted)):
@@ -73,7 +74,7 @@ def draw_bins(ax: Axes, rows: pd.DataFrame, **labels: str) -> None:
         panel.errorbar(*points, fmt="o", color="k", markersize=2.5, linewidth=0.8, label="data")
     for region, bins in rows.reset_index().groupby("region") if "region" in rows else ():
         ax.axvline(start := edges[bins.index[0]], color=GREY, linewidth=0.8)
-        ax.text(start, 0.98, f" {literal(region)}", va="top", **place)
+        ax.text(start, 0.98, f" {literal(region)}", **place)
     top = np.nanmax(rows[["data", "after", "before"]])
     ax.set(yscale="log", ylim=(0.5, 5 * top), xlim=edges[[0, -1]], xlabel="")
     ax.tick_params(labelbottom=False)

@@ -14,7 +14,7 @@ from hepqml._support.validation import require_whole
 from hepqml.data.events import Events, Origin
 from hepqml.data.load import load_events, stream_events
 from hepqml.errors import InputError
-from hepqml.search.binning import Binned, Binning, Totals
+from hepqml.search.binning import Binned, Binning, Totals, summed
 from hepqml.search.inference import NON_CLOSURE, NORMALISATION, SIGNAL_SIZE, SearchResult
 from hepqml.search.recorded import Recorded, read_data
 from hepqml.search.variations import WEIGHT, changed, is_sample, sides
@@ -74,7 +74,7 @@ class AnomalySearch:
             )
         self.background, self.background_uncertainty = background, background_uncertainty
         self.variations, self.training = dict(sides(variations)), training
-        self.options = options | {"columns": list(background.features)}
+        self.options: dict[str, Any] = options | {"columns": list(background.features)}
         self.binning, self.groups = Binning(detector, background), background.groups
         self.samples: dict[str | None, list[Binned]] = {
             None: [self.binning(background, self.binning.scores, self.groups)]
@@ -189,19 +189,21 @@ class AnomalySearch:
         points = [(0.0, number) for number in range(batches)]
         if signal is not None:
             points += [(f, number) for f in INJECTED for number in range(-(-batches // 20))]
-        run = partial(self._experiments, n_events, signal and self.binning(signal), random_state)
+        run = partial(
+            self._experiments, n_events, self.binning(signal) if signal else None, random_state
+        )
         rows = [row for batch in stored_map(run, points) for row in batch]
         return pd.DataFrame(rows, columns=["injected", "p_value", "significance"], dtype=float)
 
     def _experiments(
         self, n_events: int, signal: Binned | None, seed: int, point: tuple[float, int]
-    ) -> list[tuple[float, ...]]:
+    ) -> list[tuple[float, float, float]]:
         (fraction, number), rows = point, []
         rng = np.random.default_rng((seed, round(1e6 * fraction), number))
-        sources = [(self.samples[None][0], 1 - fraction), *[(signal, fraction)] * bool(fraction)]
+        sources = [(self.samples[None][0], 1 - fraction), (signal, fraction)]
         for _ in range(AT_ONCE):
-            parts = [drawn(sample, part * n_events, rng) for sample, part in sources]
-            data = Recorded(Totals(*(np.maximum(sum(p), 0) for p in zip(*parts, strict=True))))
+            totals = summed(drawn(s, part * n_events, rng) for s, part in sources if s and part)
+            data = Recorded(Totals(*(np.maximum(sums, 0) for sums in totals)))
             times = rng.poisson(1, self.groups.max() + 1)
             samples = {
                 name: [s.repeated(times) for s in pair] for name, pair in self.samples.items()

@@ -1,5 +1,6 @@
 """The regions of a search, and events sorted into its bins."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -28,6 +29,10 @@ class Totals(NamedTuple):
     bins: np.ndarray  # by bin of the score, the highest first
     cells: np.ndarray  # by region, the histograms of all features end to end
     moments: np.ndarray  # the sums of the reweighting's basis functions in the control region
+
+
+def summed(parts: Iterable[Totals]) -> Totals:
+    return Totals(*(np.sum(arrays, axis=0) for arrays in zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -75,9 +80,8 @@ class Binning:
         weights, groups = event_weights(background.weights, len(background)), background.groups
         # The highest bin, where a signal stands out most, is as narrow as the sample allows.
         narrowest = np.geomspace(0.8, 2, 6) * MIN_BACKGROUND / effective_events(weights, groups)
-        found = score_bins(
-            self.scores, weights, groups, np.union1d(RATES, narrowest[narrowest < TAIL / 2])
-        )
+        rates = sorted([*RATES, *narrowest[narrowest < TAIL / 2]])
+        found = score_bins(self.scores, weights, groups, rates)
         self.cuts, self.unseen, self.rates = found.cuts, found.unseen, found.shares.cumsum()
         # A small sample has fewer bins, and the regions then reach further into the bulk.
         tail = max(1, int((self.rates < TAIL * 1.01).sum()))

@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 from hepqml import study
 from hepqml.data.events import Events
-from hepqml.metrics import Difference, asimov_significance, best_cut, effective_events, yields_above
+from hepqml.metrics import asimov_significance, best_cut, effective_events, yields_above
 from hepqml.metrics.counting import MIN_BACKGROUND, efficiency_curve
 from hepqml.metrics.roc import mean_interval
 from hepqml.run.results import verbatim
@@ -108,10 +108,10 @@ def differences(runs: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> pd.Data
     rows = []
     for target, each in runs.groupby("target", sort=False):
         rate = 0.01 if lowest_rate(each.events.iloc[0]) <= 0.01 else 0.1
-        found = efficiencies(each, rate, REPLICAS) | {CHANCE: rate}
+        found = efficiencies(each, rate, REPLICAS) | {CHANCE: np.array(rate)}
         for auc in study.compare(each, pairs).itertuples():
             gains = found[auc.first] - found[auc.second]
-            gain: Difference = mean_interval(gains[:, 0], np.nanvar(gains[:, 1:].mean(0), ddof=1))
+            gain = mean_interval(gains[:, 0], float(np.nanvar(gains[:, 1:].mean(0), ddof=1)))
             rows.append((target, "AUC", *auc[2:]))
             rows.append((target, efficiency_name(rate), auc.first, auc.second, *gain))
     columns = ["signals", "measure", "first", "second", "difference", "low", "high"]
@@ -139,14 +139,15 @@ def significances(
 ) -> pd.DataFrame:
     """Return the yields in the second set of events, above the cut that is best in the first."""
     scores, rows = [{n: study.score(detector, e) for n, e in each.items()} for each in sets], []
+
+    def arguments(which: int, name: str) -> tuple[Any, ...]:
+        events, found = study.labelled(sets[which].background, sets[which][name]), scores[which]
+        both = np.r_[found[BACKGROUND], found[name]]
+        return events.labels, both, events.weights, totals, uncertainty, events.groups
+
     for name in (name for name in sets[0].signals if name in expected and BACKGROUND in expected):
         totals = expected[BACKGROUND], expected[name]
-        seen, unseen = (
-            (e.labels, np.r_[s[BACKGROUND], s[name]], e.weights, totals, uncertainty, e.groups)
-            for each, s in zip(sets, scores, strict=True)
-            for e in [study.labelled(each.background, each[name])]
-        )
-        b, s, z = yields_above(best_cut(*seen), *unseen)
+        b, s, z = yields_above(best_cut(*arguments(0, name)), *arguments(1, name))
         plain = float(asimov_significance(totals[1], totals[0], uncertainty))
         needed = discoverable(b, uncertainty) * totals[1] / s if z > 0 else np.nan
         rows.append((name, b, s, z, plain, needed / luminosity / FB_PER_PB))

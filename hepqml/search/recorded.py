@@ -21,7 +21,7 @@ from hepqml.data.names import is_identifier
 from hepqml.data.table import spelling
 from hepqml.errors import InputError
 from hepqml.metrics.excess import p_values
-from hepqml.search.binning import VALIDATION, Binning, Totals
+from hepqml.search.binning import VALIDATION, Binning, Totals, summed
 
 REFERENCE = 20_000  # simulated events, from which the chance of equal rows is estimated
 WRONG_UNITS = (1e-6, 1e-3, 1e3, 1e6)
@@ -61,8 +61,7 @@ def read_data(
             first = ~copies.repeated(batch, keys)
             n_copies += int((~first).sum())
             counted = replace(batch, weights=first.astype(float))
-            totals.append(binning(counted, scores, np.arange(len(batch))).totals())
-            totals = [Totals(*map(sum, zip(*totals, strict=True)))]
+            totals = [summed([*totals, binning(counted, scores, np.arange(len(batch))).totals()])]
             if not blind:
                 chances = p_values(scores, binning.scores, held_out.weights, groups)
                 # The first file decides the columns, so that all rows of the listing have the same.

@@ -32,7 +32,7 @@ def load(
     """Load the samples, with the spectator and the other columns that variations need in `meta`."""
     signals = list(SHIPPED) * (background == "sm") if signals is None else signals
     read = partial(study.load_samples, background, read_options=read_options, **options)
-    samples = read(signals)
+    samples = read(signals=signals)
     known = [*samples.background.features, *samples.background.meta]
 
     def lacking(weights: bool) -> list[str]:
@@ -40,9 +40,9 @@ def load(
         return [name for name in dict.fromkeys(names) if not spelling(name, known)]
 
     if lacking(False):
-        samples = read(signals, meta=lacking(False))
+        samples = read(signals=signals, meta=lacking(False))
     if lacking(True) != lacking(False):  # factors on the weight are for the background alone
-        samples[BACKGROUND] = read([], meta=lacking(True)).background
+        samples[BACKGROUND] = read(meta=lacking(True)).background
     if spectator is None:
         return samples
     column = spelling(spectator, list(samples.background.features))
