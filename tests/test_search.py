@@ -142,13 +142,17 @@ def test_the_pseudo_experiments_are_calibrated_and_find_a_signal(toy):
     assert experiments.significance[experiments.injected == 0.05].median() > 5
 
 
-def test_a_blind_search_is_the_same_whatever_the_signal_region_holds(search, data, higgs, tmp_path):
+def test_a_blind_search_is_the_same_whatever_the_signal_region_holds(
+    search, data, higgs, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr("hepqml.data.scan.PROGRESS_DELAY", 0)
+
     def outputs(table):
         result = search.test(table, blind=True, listing=tmp_path / "events.csv")
         limits = report.limits(result, {"h": higgs}, {}, None, results := Results(tmp_path / "out"))
         tables = *report.histograms(result), report.thresholds(result), result.checks, limits
         texts = report.description(result), report.headline(result), report.numbers(result, limits)
-        assert result.data.highest is None
+        assert (result.data.highest, capsys.readouterr().err) == (None, "")
         workspace = results.path("workspaces/h.json").read_text()
         return [t.round(6).to_csv() for t in tables], str(texts), workspace
 

@@ -1,8 +1,9 @@
 """Reading the data a batch at a time. Nothing else sees single events of the data."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -48,7 +49,10 @@ def read_data(
     copies, sizes = Copies(simulated), typical_sizes(simulated)
     totals, n_copies, highest, origins = list[Totals](), 0, None, list[Origin]()
     groups, columns = held_out.groups, list[str]()
-    with new_listing(listing) if listing and not blind else nullcontext() as file:
+    with ExitStack() as stack:
+        file = listing and not blind and stack.enter_context(new_listing(listing))
+        if blind:  # a progress bar would show the number of all events
+            stack.enter_context(redirect_stderr(io.StringIO()))
         for batch in batches:
             origins += batch.origins
             if not len(batch):
