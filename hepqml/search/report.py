@@ -29,34 +29,26 @@ BAND = ("expected −2σ", "expected −1σ", "expected", "expected +1σ", "expe
 def histograms(result: SearchResult) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return data and simulation in the score's bins, and in each feature's outside the tail."""
     binning, fit = result.binning, result.fit
+    totals = result.observed, result.before, fit.expected, fit.variances, *result.effects
 
-    def table(pick: Any, edges: np.ndarray) -> pd.DataFrame:
-        variance = pick(fit.variances) + sum(pick(effect) ** 2 for effect in result.effects)
-        found = {"low": edges[:-1], "high": edges[1:], "data": pick(result.observed)}
-        found |= {"before": pick(result.before), "after": pick(fit.expected)}
-        return pd.DataFrame(found | {"uncertainty": np.sqrt(np.maximum(variance, 0))})
+    def table(rows: np.ndarray, edges: np.ndarray) -> pd.DataFrame:
+        found = pd.DataFrame(rows[:3].T, columns=["data", "before", "after"])
+        variance = np.maximum(rows[3] + (rows[4:] ** 2).sum(axis=0), 0)
+        return found.assign(uncertainty=np.sqrt(variance), low=edges[:-1], high=edges[1:])
 
-    score = table(
-        lambda totals: totals.bins[::-1], np.r_[0, -np.log10(binning.rates[-2::-1]), np.inf]
-    )
+    edges = np.r_[0, -np.log10(binning.rates[-2::-1]), np.inf]
+    score = table(np.array([each.bins[::-1] for each in totals]), edges)
     score["region"] = np.repeat(REGIONS, np.diff(binning.starts))[::-1]
-    effects = np.array([(up - down) / 2 for up, down in result.shifts.values()])
-    in_tail = score.region == REGIONS[0]
-    score.loc[in_tail, "uncertainty"] = np.hypot.reduce([result.likelihood.errors, *effects])[
-        result.tail
-    ][::-1]
+    effects = [(up - down) / 2 for up, down in result.shifts.values()]
+    whole, in_tail = np.hypot.reduce([result.likelihood.errors, *effects]), score.region == "signal"
+    score.loc[in_tail, "uncertainty"] = whole[result.tail][::-1]
     score["data"] = score.data.mask(in_tail & result.blind)
-    features = {}
-    for name, edges, shown, place in zip(
-        binning.medians.index, binning.edges, binning.shown, binning.cells, strict=True
-    ):
-        starts = np.r_[0, np.searchsorted(edges, shown) + 1]
-        features[name] = table(
-            lambda t, at=place, starts=starts: np.add.reduceat(
-                t.cells[VALIDATION:, at].sum(0), starts
-            ),
-            np.r_[-np.inf, shown, np.inf],
-        )
+
+    cells, features = np.array([each.cells[VALIDATION:].sum(axis=0) for each in totals]), {}
+    for k, (name, shown) in enumerate(zip(binning.medians.index, binning.shown, strict=True)):
+        starts = np.r_[0, np.searchsorted(binning.edges[k], shown) + 1]
+        merged = np.add.reduceat(cells[:, binning.cells[k]], starts, axis=1)
+        features[name] = table(merged, np.r_[-np.inf, shown, np.inf])
     return score, pd.concat(features, names=["feature"]).reset_index(level=0)
 
 
@@ -99,7 +91,7 @@ def limits(
         if not (signal := result.signal(events, n_events)).counts.any():
             rows.append((name, 1, n_events, pb, *[np.nan] * 6, "no sensitivity"))
             continue
-        observed, band, toys = result.likelihood.upper_limit(signal, random_state=0)
+        observed, band, toys = result.likelihood.upper_limit(signal)
         power = np.round(np.log10(band[2]))
         scale = 1.0 if -3 <= power <= 2 or np.isinf(power) else 10.0**power
         workspace = result.likelihood.workspace(
