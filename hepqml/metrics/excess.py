@@ -23,14 +23,19 @@ FEW_TOYS = 10  # a p-value that rests on fewer is replaced by a bound
 
 
 class Excess(NamedTuple):
-    """The result of `excess_test`. The last four have one entry for each threshold."""
+    """The result of `excess_test`.
 
-    p_value: float  # of an excess as large at any of the thresholds
+    `p_value` and `significance` are global. For each threshold, `rates` is the fraction of the
+    background above it, `expected` and `observed` count the data above it, and `local` is its own
+    p-value.
+    """
+
+    p_value: float
     significance: float
     rates: np.ndarray
     expected: np.ndarray
     observed: np.ndarray
-    local: np.ndarray  # each threshold's own p-value
+    local: np.ndarray
 
 
 class ScoreBins(NamedTuple):

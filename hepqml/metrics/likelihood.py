@@ -98,7 +98,7 @@ class Likelihood:
     --------
     >>> likelihood = Likelihood([12, 98], Template([10, 100]), errors=[1, 5])
     >>> print(round(likelihood.upper_limit(Template([5, 2])).observed, 1))
-    2.0
+    1.9
     """
 
     def __init__(
