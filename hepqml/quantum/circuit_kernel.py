@@ -167,7 +167,7 @@ def alignment(
 ) -> tuple[float, np.ndarray]:
     """Return the cosine between K and y y^T, with weighted events, and its gradient.
 
-    That is the target alignment of Cristianini et al. (NeurIPS 2001), definition 1.
+    That is the target alignment of Cristianini et al. (NeurIPS 2001): <K, y y^T> / (|K| |y y^T|).
     """
     parts = program.states(X, weights)
     states = parts[:, 0] + 1j * parts[:, 1]

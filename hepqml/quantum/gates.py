@@ -97,8 +97,8 @@ def gate_list(circuit: Any, n_features: int | None = None) -> GateList:
 def amplitude_gates(qubits: tuple[int, ...], values: tuple[Angle, ...]) -> list[Gate]:
     """Return the gates that turn |0...0> into the normalised values, padded with zeros.
 
-    They are the uniformly controlled rotations of Möttönen et al. (quant-ph/0407010), equations 3
-    and 8. A branch's angle divides its norm between its two halves.
+    They are the uniformly controlled rotations of Möttönen et al. (quant-ph/0407010). A branch's
+    angle divides its norm between its two halves.
     """
     signed: list[Angle] = [*values, *[0.0] * (2 ** len(qubits) - len(values))]
     squares, gates = [("multiply", value, value) for value in signed], list[Gate]()
