@@ -1,13 +1,13 @@
 """What `hepqml inspect` shows."""
 
 from collections import Counter
-from textwrap import fill
+from textwrap import TextWrapper
 from typing import Any
 
 import numpy as np
 
 from hepqml._support.validation import listed
-from hepqml.data.events import Origin, reading_notes
+from hepqml.data.events import reading_notes
 from hepqml.data.load import require_events
 from hepqml.data.reservoir import Reservoir
 from hepqml.data.scan import Scan, Shared
@@ -27,9 +27,7 @@ def describe(source: Any, **options: Any) -> str:
     for piece in (piece for scan in scans for piece in scan):
         weights, weighted = piece.weights, weighted or "weight" in piece.extras
         meta |= dict.fromkeys(piece.meta)
-        missing.update(
-            {name: int(np.isnan(values).sum()) for name, values in piece.features.items()}
-        )
+        missing.update({name: int(np.isnan(x).sum()) for name, x in piece.features.items()})
         totals.update(
             events=len(piece),
             signal=int(np.sum(piece.extras.get("label", 0))),
@@ -38,12 +36,11 @@ def describe(source: Any, **options: Any) -> str:
             squares=weights @ weights,
         )
     require_events(scans)
-    origins: list[Origin] = [origin for scan in scans for origin in scan.origins(scan.removed)]
+    origins = [origin for scan in scans for origin in scan.origins(scan.removed)]
     removed = sum(origin.removed for origin in origins)
     gaps = [f"{name} {count:,}" for name, count in missing.items() if count]
-    labels = (
-        f"{totals['events'] - totals['signal']:,} background (0), {totals['signal']:,} signal (1)"
-    )
+    events, signal = totals["events"], totals["signal"]
+    labels = f"{events - signal:,} background (0), {signal:,} signal (1)"
     effective = totals["weight"] ** 2 / (totals["squares"] or 1)
     summed = (
         f"sum {totals['weight']:,.6g}, effective number of events {effective:,.1f}, "
@@ -52,15 +49,15 @@ def describe(source: Any, **options: Any) -> str:
     selection = f", after the selection removed {removed:,}" * bool(removed)
     lines = [
         *(("source", f"{o.name}: {o.description} (layout {o.layout})") for o in origins),
-        ("events", f"{totals['events']:,}{selection}"),
+        ("events", f"{events:,}{selection}"),
         ("features", f"{len(shared.features)}: {listed(shared.features, MOST_NAMES)}"),
         ("meta", listed(meta, MOST_NAMES)),
         ("labels", labels if shared.labelled else "none"),
         ("weights", summed if weighted else "none"),
         ("missing", f"{missing.total():,} in all: {listed(gaps, MOST_NAMES)}" if gaps else "none"),
     ]
-    indent = {"subsequent_indent": " " * TITLE_WIDTH, "break_on_hyphens": False}
-    wrapped = [fill(f"{title:{TITLE_WIDTH}}{text}", 100, **indent) for title, text in lines]
+    wrapper = TextWrapper(100, subsequent_indent=" " * TITLE_WIDTH, break_on_hyphens=False)
+    wrapped = [wrapper.fill(f"{title:{TITLE_WIDTH}}{text}") for title, text in lines]
     # A note is not wrapped, because it may hold a command to paste.
     notes = reading_notes(origins) if origins[1:] else [*origins[0].roles, *origins[0].notes]
     return "\n".join(wrapped + [f"{'note':{TITLE_WIDTH}}{note}" for note in notes])

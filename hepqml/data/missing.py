@@ -1,7 +1,7 @@
 """Placeholders: numbers such as -999 that a file holds where a value is missing."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -48,15 +48,20 @@ def verdict(values: np.ndarray, value: float) -> bool | None:
     a -211 a particle's code, so such a value counts only in a column that is continuous.
     """
     same = equals(values, value)
-    if not (count := np.count_nonzero(same)):
+    if not (count := int(np.count_nonzero(same))):
         return False
-    low, high = sorted((value / 2, value * 1.5))
-    near = np.count_nonzero((values > low) & (values < high)) - count
+
+    def near(fraction: float) -> int:
+        low, high = sorted((value * (1 - fraction), value * (1 + fraction)))
+        return int(np.count_nonzero((values > low) & (values < high))) - count
+
     if value in NINES or abs(value) >= HUGE:
         # These may lie among the values of a wide column, as a spike. No measurement is -999.
         certain = (value <= -999 or value >= HUGE) and count < len(values)
-        return count > 2 * near and (count > 1 or certain or None)
-    if near or (values == -value).any():
+        return count > 2 * near(0.5) and (count > 1 or certain or None)
+    # Many events at -25 may have a few real values at -20. A clipped column has no such gap.
+    beyond_a_gap = abs(value) >= 9 and count > 10 * near(0.5) and count > 100 * near(0.1)
+    if (near(0.5) and not beyond_a_gap) or (values == -value).any():
         return False
     others = values[~same & np.isfinite(values)][:SAMPLE]
     fractional, continuous = (others % 1).any(), len(np.unique(others)) > CONTINUOUS
@@ -88,13 +93,8 @@ def placeholders(values: np.ndarray) -> list[float]:
     if not len(values):
         return []
     found = [value for value in candidates(*extremes([values])[0]) if verdict(values, value)]
-    return found and found + placeholders(without(values, found))
-
-
-def without(values: np.ndarray, marks: Iterable[float]) -> np.ndarray:
-    for value in marks:
-        values = np.where(equals(values, value), np.nan, values)
-    return values
+    rest = values[~equals(values, found[0])] if found else values[:0]
+    return found[:1] + placeholders(rest)
 
 
 def stated(missing: Any) -> list[float] | None:
@@ -104,9 +104,7 @@ def stated(missing: Any) -> list[float] | None:
     if missing is False or str(missing).lower() in ("none", "false"):
         return []
     try:
-        return list(
-            map(float, missing.split(",") if isinstance(missing, str) else np.ravel(missing))
-        )
+        return [float(mark) for text in np.ravel(missing) for mark in str(text).split(",")]
     except (TypeError, ValueError):
         raise InputError(
             f"missing must be a number, a list of numbers or False, not {missing!r}"
@@ -145,7 +143,8 @@ class Placeholders:
         own = missing if isinstance(missing, Mapping) else {}
         default = stated(table.missing if own or missing is None else missing)
         # A weight of -1 or -25 is real, but one of -999 is not.
-        self.stated = dict.fromkeys(weights, [] if default == [] else list(NINES[1:4]))
+        for_weights = [] if default == [] else WHOLE_NINES[1:4]
+        self.stated: dict[Column, Any] = dict.fromkeys(weights, for_weights)
         self.stated |= dict.fromkeys(columns, default)
         for name, marks in own.items():
             named = table.column(name)
@@ -204,7 +203,7 @@ class Placeholders:
         for batch in table.read(names, table.step(len(names))):
             for (column, value), parts in samples.items():
                 if (values := numbers_in(column, batch)) is not None:
-                    values = without(values, self.known.get(column, ()))
+                    values = self.cleaned(column, values)
                     same = equals(values, value)
                     parts += [values[same][:SAMPLE], values[~same][:SAMPLE]]
         return {case: verdict(np.concatenate(parts), case[1]) for case, parts in samples.items()}

@@ -44,12 +44,12 @@ WEIGHT_LIKE = (
     rf"(?!.*max_weight).*(weight(?!ed)|wgt|wght|scale_factor|k_factor).*|{ANY}(sf|sw|rw|wt)s?{REST}"
     rf"|(event|evt|mc|gen)_w|w_({CORRECTIONS}|mc|gen|total|event|evt){REST}|scale_1_fb|w"
 )
-SAME_FLAVOUR = rf"{ANY}(is|m_ll|os|n)/sf{REST}"
-# These may be left out without asking: sums and variations of weights, and the optional factors
-# that every NanoAOD and ATLAS xAOD file has.
+NO_WEIGHT = rf"{ANY}((is|m_ll|os|n)/sf|m/wt){REST}"  # same flavour; the W's transverse mass
 SOURCES = f"sys|syst|jes|jer|jec|isr|fsr|unc|{W}|sf|{CORRECTIONS}"
 VARIATION = rf"{ANY}({SOURCES}){REST}_(?<!pile)(?<!pile/)(up|down|dn){REST}"
 TOTAL = rf"{ANY}(sum|n)(/|_of|_{W}).*|.*/sum"
+# These may be left out without asking: sums and variations of weights, and the optional factors
+# that every NanoAOD and ATLAS xAOD file has.
 OPTIONAL_FACTOR = (
     rf"{VARIATION}|{TOTAL}|.*aux_dyn.*|(lhe|l_1_pre_firing).*|ps_weight"
     r"|btag_weight_(csv|deep|cmva).*|generator_weight|(pdf|scale)_weights"
@@ -63,7 +63,7 @@ IDENTIFIER = (
 BOOKKEEPING = (
     rf"{ANY}(entry|row|file|sample|process|proc|data_set|(mc_)?channel)_({NUMBERED}|name|type)"
     r"|(sub_|rdf_)?entry|row|file|sample|proc(ess)?|data_set|(decay_)?channel|dsid|u?id|idx|index"
-    r"|(level|unnamed)_\d+|split|fold|seed|kaggle_set|year|era|period|(event|run|lumi)_name"
+    r"|(level|unnamed)_\d+|split|fold|seed|kaggle_set|year|era|period|(event|run|lumi)_(name|type)"
     r"|(n|num|n_total|total)_(events|evts)|x_sec(tion)?|cross_section|.*labels?"
     rf"|{ANY}is_(data|bkg|background|sig|signal|continuum_event)"
     rf"|{ANY}(bcid|bunch_crossing|time_stamp|gps_time|f_unique_id|f_bits|f_global_bc)|f_index.*"
@@ -72,14 +72,15 @@ BOOKKEEPING = (
 TRUTH = (
     rf"(?!.*mc_\d+_tune){ANY}(n?gen(?!eral|eration|uine)|truth|true|n?lhe|parton|htxs|bkgcat).*"
     rf"|(?!.*mc_\d+_tune){ANY}(mc|hadron_flavou?r){REST}|mad/.*|pt_hat"
-    r"|.*jet.*flavou?r.*|pileup_(n_pu|g?pudensity|sum_.*)"
+    r"|.*jets?(/\d+)?/flavou?r.*|pileup_(n_pu|g?pudensity|sum_.*)"
+    rf"|.*truth.*|{ANY}(pt|eta|phi|mass|met|ht)(gen|true|mc){REST}"
 )
 NO_FEATURE = "|".join((*LABELS, IDENTIFIER, BOOKKEEPING, TRUTH, VARIATION))
 
 
 def is_weight_like(name: str) -> bool:
     # A capital W is a boson, or the hadronic mass.
-    return matches(WEIGHT_LIKE, name) and name != "W" and not matches(SAME_FLAVOUR, name)
+    return matches(WEIGHT_LIKE, name) and name != "W" and not matches(NO_WEIGHT, name)
 
 
 def is_identifier(name: str) -> bool:

@@ -87,27 +87,23 @@ def assign_roles(table: Table, options: Options) -> Roles:
             raise InputError(f"{name} is the label, weight or image, and cannot be a feature")
     # What a label is made from would give it away. A layout's own features stay for a weight.
     makers = (label_column, weight_column if table.features is None else None)
-    aside = {part.name for column in makers if column for part in column.parts()}
-    aside |= {str(table.label), str(table.weight), *likely, *table.meta.values()}
-    free_names = table.names if table.features is None else list(table.defined)
-    aside |= set(filter(is_bookkeeping, free_names)) if options.columns is None else set()
-    offered = dict.fromkeys([*(table.features or ()), *free_names])
-    names = [name for name in offered if name not in aside] if options.columns is None else []
+    undecided = table.names if table.features is None else list(table.defined)
+    aside = {part.name for column in makers if column for part in column.parts()} & {*table.names}
+    aside |= {str(table.label), str(table.weight), *likely, *filter(is_bookkeeping, undecided)}
+    aside |= set(table.meta.values())
+    offered = () if asked else dict.fromkeys([*(table.features or ()), *undecided])
+    names = [name for name in offered if name not in aside]
     lists = {name: table.lists[name] for name in names if name in table.lists}
     features = asked or {name: table.column(name) for name in names if name not in lists}
 
-    known = {*offered, *table.meta.values()}
-    kept = {name: name for name in table.names if name not in table.meta.values()} | dict(
-        table.meta
-    )
-    meta = {
-        name.lower() if name.lower() in ALWAYS_READ else name: table.column(stored)
-        for name, stored in kept.items()
-        if (stored in aside and not asked and stored in known)
-        or name.lower() in ALWAYS_READ
-        or is_identifier(name)
-        if stored not in table.lists and table.column(stored) not in taken
-    }
+    shown = {stored: name for name, stored in table.meta.items()}
+    meta = {}
+    for stored in (name for name in table.names if name not in table.lists):
+        name = shown.get(stored, stored)
+        name = name.lower() if name.lower() in ALWAYS_READ else name
+        wanted = name in ALWAYS_READ or is_identifier(name) or (stored in aside and not asked)
+        if wanted and table.column(stored) not in taken:
+            meta[name] = table.column(stored)
     meta |= {name: table.column(name) for name in options.meta}
     used = {part.name for part in weight_column.parts()} if weight_column else set()
     unused = [name for name in event_factors(table, free) if name not in used]

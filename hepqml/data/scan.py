@@ -71,6 +71,8 @@ def events_table(events: Events) -> Table:
 class Scan:
     """Iterating over it gives what is kept of each batch. The reservoir says what is wanted."""
 
+    table: Table
+
     def __init__(self, item: Item, shared: Shared, reservoir: Reservoir):
         self.item, self.options, self.shared, self.reservoir = item, item.options, shared, reservoir
         path = item.content if isinstance(item.content, Path) else None

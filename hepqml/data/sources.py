@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -85,7 +85,7 @@ class Item(NamedTuple):
 class Part:
     """One entry of a list. In a mixture it is one process, in however many files."""
 
-    items: list[Item] = field(default_factory=list)
+    items: list[Item]
     cross_section: float | None = None
     fraction: float | None = None
 

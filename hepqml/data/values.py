@@ -77,14 +77,9 @@ def as_text(values: Any) -> pd.Series:
     return text.mask(text.isin(MISSING))
 
 
-def first_cells(values: Any) -> list[str]:
-    """The start of a column that is not yet numbers, less what is missing."""
-    return [] if is_numeric(values) or is_list(values) else list(as_text(values[:1000]).dropna())
-
-
 def is_text(values: Any) -> bool:
     """Whether a column holds words or dates. One with a few words among numbers does not."""
-    cells = first_cells(values)
+    cells = [] if is_numeric(values) or is_list(values) else as_text(values[:1000]).dropna()
     return len(cells) > 0 and not any(map(NUMBER_LIKE.fullmatch, cells))
 
 

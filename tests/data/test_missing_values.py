@@ -14,6 +14,7 @@ COLUMNS = {
     "eta": RANDOM.uniform(-4.7, 4.7, SIZE),
     "score": RANDOM.random(SIZE),
     "pz": RANDOM.laplace(0, 300, SIZE),
+    "eta product": RANDOM.normal(0, 2, (2, SIZE)).clip(-4.5, 4.5).prod(axis=0),
     "charge": RANDOM.choice([-1.0, 1.0], SIZE),
     "n": RANDOM.poisson(3, SIZE).astype(float),
 }
@@ -26,6 +27,7 @@ COLUMNS = {
         ("pt", -999, 2), ("pt", -25, 2), ("pt", -1, 2), ("pt", -99, 4000), ("pt", -999.9, 9),
         ("pt", 99999, 2), ("pt", -1e6, 2), ("pt", -9999, 1), ("eta", -25, 2), ("eta", -10, 2),
         ("eta", 99, 2), ("eta", -777, 2), ("score", -1, 2), ("score", -2, 50), ("pz", -999, 1500),
+        ("eta product", -25, 4000), ("eta", -9, 1000),
         ("charge", -99, 2), ("n", -999, 2), ("n", 999, 2), ("eta", float(np.finfo("f4").min), 2),
     ],
 )  # fmt: skip

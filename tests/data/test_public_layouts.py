@@ -170,3 +170,19 @@ def test_real_tables(name, others, real):
     path = real(f"tables/{name}")
     expected = pd.read_csv(path).drop(columns=others).astype(float)
     pd.testing.assert_frame_equal(load_events(path).features, expected)
+
+
+def test_lhc_olympics_as_the_features_of_two_jets():
+    # Two back-to-back jets of mass 100 and 300 GeV, each with a pT of 1,500 GeV.
+    jets = {"j1": [1500, 0, 0, 300, 0.5, 0.2, 0.1], "j2": [-1500, 0, 0, 100, 0.4, 0.3, 0.3]}
+    quantities = ("px", "py", "pz", "m", "tau1", "tau2", "tau3")
+    row = {q + j: [v] for j in jets for q, v in zip(quantities, jets[j], strict=True)}
+    events = load_events(pd.DataFrame(row | {"label": [1]}), layout="dijet")
+    mjj = np.hypot(1500, 300) + np.hypot(1500, 100)
+    np.testing.assert_allclose(events.features, [[mjj, 100, 200, 0.75, 0.4, 1, 0.5, np.pi]])
+    assert list(events.labels) == [1]
+
+    particles = np.zeros((2, 2101))
+    particles[0, :6], particles[1, :6] = [1500, 0, 0, 1500, 0, np.pi], [900, 0, 0, 900, 0, np.pi]
+    events = load_events(pd.DataFrame(particles), layout="dijet")
+    assert (list(events.features.mjj.round()), events.origins[0].removed) == ([3000], 1)

@@ -32,12 +32,14 @@ jet1_hadronFlavour
 jet1_partonFlavour lep_truthMatched channelNumber mcChannelNumber RandomRunNumber channel process
 processID EvtNum RunNum eventNumber DSID bcid sumWeights B_TRUEID B_TRUEP_X B_BKGCAT B_MC_MOTHER_ID
 nCandidate totCandidates EventInSequence GpsTime __experiment__ __candidate__ mcPDG B_isSignal
+Jet.Flavor ptgen eventType
 isContinuumEvent fIndexCollisions fFlagMcMatchRec fRunNumber fOriginMcRec MClepton_px xsec year
 """
 HONEST = """
 pt mCT mct y W w_pt mt_w W_mass weighted_eta energy_weighted_time general generation nJets event_ht
 isSF nSFOS DER_mass_MMC m_sys pt_sys K_MC15TuneV1_ProbNNk Polarity lep_pdgId jet_pileup_id n_up
 mass_width fPt fCpa swing running_sum PV_npvs nTracks B_DIRA_OWNPV sphericity
+mWT jet1_btagDeepFlavourB lep_flavour
 ptcone20_Nonprompt_All_MaxWeightTTVA_pt500 nPhoton lep_trigMatched mCand m_bb MT2 E_miss
 """
 

@@ -40,9 +40,8 @@ def record_table(
         while some := list(islice(remaining, min(step, STEP))):
             own, particles = zip(*some, strict=True)
             rows = np.concatenate([np.reshape(rows, (-1, len(fields))) for rows in particles])
-            lists = ak.unflatten(
-                ak.zip(dict(zip(fields, rows.T, strict=True))), list(map(len, particles))
-            )
+            flat = ak.zip(dict(zip(fields, rows.T, strict=True)))
+            lists = ak.unflatten(flat, list(map(len, particles)))
             pt = lists.pt if "pt" in fields else np.hypot(lists.px, lists.py)
             batch = dict(zip(fields, ak.unzip(lists[ak.argsort(-pt)]), strict=True))
             batch |= dict(zip(scalars, map(np.array, zip(*own, strict=True)), strict=True))
@@ -116,21 +115,14 @@ def open_lhco(path: Path, choose: Chooser, stack: ExitStack) -> Table:
         return values
 
     def events() -> Iterator[Event]:
-        number, objects = None, []
-        for position, *values in numbered_lines(path, parse):
-            if (position == 0) != (number is None):
-                break
-            if position == 0:
-                number, objects = int(values[0]), []
-            elif values[0] != LHCO_MET:
-                objects.append(values[: len(LHCO)])
-            else:
-                yield (number, values[3], values[2]), objects
-                number = None
-        else:
-            if number is None:
-                return
-        raise InputError(f"event {number} is faulty or truncated: missing energy must end it")
+        lines = numbered_lines(path, parse)
+        for first in lines:
+            objects = []
+            while (line := next(lines, [0]))[0] and line[1] != LHCO_MET:
+                objects.append(line[1 : 1 + len(LHCO)])
+            if first[0] or not line[0]:
+                raise InputError(f"event {first[1]:.0f} is faulty or truncated: it has no MET")
+            yield (int(first[1]), line[4], line[3]), objects
 
     return record_table("LHCO", events, ("event", "MET", "MET_phi"), LHCO)
 

@@ -61,7 +61,7 @@ def chained(tables: list[Table]) -> Table:
 
 def tree_table(tree: Any) -> Table:
     """Each field of a record becomes a column of its own, such as MET.pt."""
-    size, unreadable = tree.num_entries, []
+    size = tree.num_entries
     if isinstance(tree, uproot.TTree):
         ends = [branch for branch in tree.itervalues() if not branch.branches]
         counts = Counter(branch.name for branch in ends)
@@ -74,11 +74,10 @@ def tree_table(tree: Any) -> Table:
     else:
         row = tree.to_akform()[0].type
         kinds = dict(zip(row.fields, row.contents, strict=True))
-    columns, lists = {}, {}
+    columns = {}
+    lists: dict[str, int] = {}
     for branch, kind in kinds.items():
-        found = leaves(kind)
-        unreadable += [branch] if kind is None else []
-        for fields, depth in found:
+        for fields, depth in leaves(kind):
             columns[name := ".".join([branch.rstrip("."), *fields])] = branch, fields
             lists |= {name: depth} if depth else {}
 
@@ -96,6 +95,7 @@ def tree_table(tree: Any) -> Table:
                 batch[name] = from_awkward(arrays[branch][fields] if fields else arrays[branch])
             yield batch | {ROW: np.arange(start, min(start + step, size))}
 
+    unreadable = [branch for branch, kind in kinds.items() if kind is None]
     notes = [f"uproot cannot read the branches {listed(unreadable)}."] if unreadable else []
     return Table("ROOT", list(columns), size, read, lists=lists, late_notes=notes)
 
@@ -132,7 +132,8 @@ def slices(branch: Any, step: int) -> Iterator[Any]:
     """Yield so many entries at a time. Whole baskets are read, so that none is unpacked twice."""
     plain = type(branch.interpretation) is uproot.AsDtype and len(branch.member("fLeaves")) == 1
     library, join = ("np", np.concatenate) if plain else ("ak", ak.concatenate)
-    edges, values, stop = np.array(branch.entry_offsets), [], 0
+    edges, stop = np.array(branch.entry_offsets), 0
+    values: Any = []
     while True:
         if len(values) < step and stop < edges[-1]:
             start, wanted = stop, min(stop + step - len(values), edges[-1])

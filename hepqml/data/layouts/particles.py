@@ -26,9 +26,8 @@ ALIASES = {"y": "eta", "rapidity": "eta", "e": "energy", "m": "mass", "pdgid": "
 def with_lists(table: Table, name: str, formula: Callable[..., Any], *inputs: str) -> Table:
     """Add a column that is a formula of others, and holds lists wherever they do."""
     depth = table.lists.get(inputs[0], inputs[0] == ARRAY)
-    return table.computed(name, formula, *inputs).but(
-        lists=table.lists | {name: depth} if depth else table.lists
-    )
+    lists = table.lists | {name: depth} if depth else table.lists
+    return table.computed(name, formula, *inputs).but(lists=lists)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
