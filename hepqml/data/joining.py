@@ -78,7 +78,7 @@ def feature_matrix(pieces: list[Piece], names: list[str]) -> np.ndarray:
 
     def copy(piece: Piece, start: int) -> None:
         columns = [piece.features.pop(name) for name in names]
-        tile = len(piece) if all(column.flags.contiguous for column in columns) else TILE
+        tile = len(piece) + 1 if all(column.flags.contiguous for column in columns) else TILE
         for low in range(0, len(piece), tile):
             high = min(low + tile, len(piece))
             for row, column in zip(values[:, start + low : start + high], columns, strict=True):

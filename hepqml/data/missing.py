@@ -101,7 +101,7 @@ def stated(missing: Any) -> list[float] | None:
     """Read the option `missing`: None to find placeholders, False for none, or their values."""
     if missing is None:
         return None
-    if missing is False or str(missing).lower() in ("none", "false"):
+    if str(missing).lower() in ("none", "false"):
         return []
     try:
         return [float(mark) for text in np.ravel(missing) for mark in str(text).split(",")]

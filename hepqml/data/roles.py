@@ -177,17 +177,19 @@ def chosen_features(table: Table, columns: Sequence[str]) -> list[str]:
     return names
 
 
-def expanded(table: Table, name: str) -> list[str]:
+def expanded(table: Table, name: str, most: int = MAX_PADDING) -> list[str]:
     """`pt[:2]` stands for `pt[0]` and `pt[1]`, and a record for each of its fields."""
-    if table.has(name):
+    if table.find(name):
         return [name]
     if sliced := re.fullmatch(r"(.+?)\[(\d*):(\d+)\](.*)", name):
         start, stop = int(sliced[2] or 0), int(sliced[3])
-        if not start < stop <= MAX_PADDING:
-            raise InputError(f"{name} must give some of a list's first {MAX_PADDING:,} values")
+        if not start < stop <= most:
+            raise InputError(f"{name} must give some of an event's first {MAX_PADDING:,} values")
         entries = (f"{sliced[1]}[{i}]{sliced[4]}" for i in range(start, stop))
-        return [name for entry in entries for name in expanded(table, entry)]
+        return [name for entry in entries for name in expanded(table, entry, most // stop)]
     record = re.sub(r"\[\d+\]", "", name).lower() + "."
+    if "[" in name and not any(column.lower().startswith(record) for column in table.names):
+        record = record[:-1] + "_"
     fields = [
         column[len(record) :]
         for column in table.names

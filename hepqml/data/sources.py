@@ -54,6 +54,8 @@ class Options:
             )
             if not self.columns:
                 raise InputError("columns is empty; None takes every feature")
+        if self.only_label not in (None, 0, 1):
+            raise InputError(f"only_label must be 0 or 1, not {self.only_label!r}")
         self.meta = [self.meta] if isinstance(self.meta, str) else list(self.meta or ())
         self.define = definitions(self.define)
 

@@ -149,7 +149,11 @@ class Table:
         positions: tuple[int, ...] = ()
         while not (found := spelling(name, self.by_lower_case.get(name.lower(), ()))):
             if not (indexed := re.fullmatch(r"(.+)\[(\d{1,9})\](.*)", name)):
-                return None
+                if "." not in name:
+                    return None
+                # A TTree often holds the fields of a record as muons_pt and muons_eta.
+                name = name.replace(".", "_")
+                continue
             name, positions = indexed[1] + indexed[3], (int(indexed[2]), *positions)
         return self.defined.get(found, Column(found))._replace(positions=positions)
 

@@ -114,6 +114,7 @@ def test_batches_add_up_to_the_whole(table, tmp_path, monkeypatch):
     monkeypatch.setattr("hepqml.data.table.BATCH_CELLS", 40)
     batches = list(stream_events(tmp_path / "t.parquet", **options))
     assert len(batches) > 3
+    assert {len(batch) for batch in stream_events(table, cut="pt < 0")} == {0}
     for part in ("features", "meta"):
         joined = pd.concat([getattr(batch, part) for batch in batches], ignore_index=True)
         pd.testing.assert_frame_equal(joined, getattr(whole, part))

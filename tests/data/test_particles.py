@@ -47,6 +47,14 @@ def test_records_and_nested_lists(suffix, tmp_path):
     )
 
 
+def test_records_that_a_tree_stores_as_separate_branches(tmp_path, to_root):
+    muons = ak.zip({"pt": [[30.0, 20], [45], []], "eta": [[0.5, -1], [1.5], []]})
+    path = to_root({"muons": muons}, tmp_path / "t.root")
+    features = load_events(path, columns=["muons[:1]"]).features
+    assert list(features) == ["muons[0].pt", "muons[0].eta"]
+    np.testing.assert_array_equal(features, [[30, 0.5], [45, 1.5], [NAN, NAN]])
+
+
 def test_roots_four_vectors_become_pt_eta_phi_and_mass(tmp_path):
     lorentz = {"fP": {"fX": 3.0, "fY": 4.0, "fZ": 12.0}, "fE": 85.0}
     math = {"fCoordinates": {"fPt": 5.0, "fEta": 1.0, "fPhi": 2.0, "fM": 3.0}}

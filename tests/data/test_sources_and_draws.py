@@ -102,6 +102,8 @@ def test_bad_sources_and_options_are_named(table, tmp_path):
         (table, {"columns": ["label"]}, "cannot be a feature"),
         (table, {"columns": ["pt[:5000]"]}, "first 1,000"),
         (table, {"cut": "m (GeV) x == 1"}, "backticks"),
+        (table, {"columns": ["pt[:900][:900]"]}, "first 1,000"),
+        (table, {"only_label": 2}, "0 or 1"),
         (table, {"label": 9}, "no column 9"),
         (table, {"layout": "lip"}, "layout lip.*layout table"),
         (table, {"max_events": 0}, "max_events"),

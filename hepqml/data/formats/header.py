@@ -70,7 +70,7 @@ def read_header(lines: list[str], delimiter: str) -> Header:
         name
         for name, column in zip(names, cells, strict=True)
         if column and all(map(is_integer, column))
-        if is_identifier(name) or max(map(len, column)) > 9
+        if is_identifier(name) or name.lower() in ("id", "uid") or max(map(len, column)) > 9
     }
     numeric = [ok and not commas and n not in whole for n, ok in zip(names, numeric, strict=True)]
     titles = sum(end <= skip for end in rows) - bool(header)
