@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hepqml import _support
 from hepqml.errors import DeviceError, InputError
 
 SOURCE_OPTIONS = ("cut", "key", "layout", "define", "missing", "columns")
@@ -218,7 +217,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def command_line() -> int:
     """Run `main` as a process of its own, which can spare itself some work."""
-    _support.COMMAND_LINE = True
     gc.set_threshold(200_000)  # collecting after every few objects slows the imports by a third
     status = main()
     gc.freeze()  # and at the exit there is nothing to collect for
