@@ -14,7 +14,7 @@ from hepqml.hardware.store import digest
 
 
 def is_real(backend: str | BackendV2) -> bool:
-    """Return whether running on this backend, or on the one of this name, costs QPU time."""
+    """Return whether `backend`, a Qiskit backend or its name, is a device that bills its time."""
     if not isinstance(backend, str | IBMBackend | FakeBackendV2 | GenericBackendV2 | AerSimulator):
         raise InputError(
             f"backend must be a name, an IBM backend or an AerSimulator, not {backend!r}"

@@ -27,15 +27,29 @@ SPENDING = RLock()  # held from checking a budget to charging it
 
 
 class Estimate(NamedTuple):
-    """The cost of the circuits that have not been run or sent yet."""
+    """The cost of the circuits that have not been run or sent yet.
+
+    Parameters
+    ----------
+    circuits, shots, jobs : int
+        The number of circuits, the shots for each, and the number of jobs that would hold them.
+    seconds : float
+        The expected QPU time.
+    limit : int
+        The sum of the jobs' time limits, which the budget and the plan must cover.
+    plan : str or None
+        The plan that would be billed. It is None for a simulator, and without an account.
+    seconds_left : float
+        The time that is left on that plan. It is 0 for a paid plan that was not named.
+    """
 
     circuits: int
-    shots: int  # of each circuit
+    shots: int
     jobs: int
-    seconds: float  # the expected QPU time
-    limit: int  # the sum of the jobs' time limits, which the budget must cover
-    plan: str | None = None  # None for a simulator, and if the account could not be asked
-    seconds_left: float = math.inf  # on that plan; 0 for a paid plan that was not named
+    seconds: float
+    limit: int
+    plan: str | None = None
+    seconds_left: float = math.inf
 
 
 class Timing(NamedTuple):
@@ -123,11 +137,12 @@ class Budget:
     Parameters
     ----------
     seconds : float
-        The size of the budget.
+        The size of the budget. Give one `Budget` to several device objects to share it.
     """
 
     seconds: float
-    _first: dict[Job, int] = field(default_factory=dict, repr=False)  # the first attempt charged
+    # For each job, the position of the first attempt that this budget pays for.
+    _first: dict[Job, int] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def spent(self) -> float:

@@ -98,7 +98,7 @@ class DeviceKernel(OnDevice):
         is then made positive semi-definite. False gives the raw frequencies.
     random_state : int, optional
         Seeds the shots of a fake backend.
-    budget : float, optional
+    budget : float or Budget, optional
         The most QPU seconds that this object and its clones may be billed for, in all. A real
         device needs one.
     store : path, optional

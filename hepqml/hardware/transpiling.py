@@ -89,7 +89,7 @@ def acted_on(circuit: QuantumCircuit, instruction: CircuitInstruction) -> tuple[
 
 
 def layout(circuit: QuantumCircuit) -> list[int]:
-    """Return the device's qubit on which each of the circuit's qubits starts."""
+    """Return the device's qubit on which each qubit of a transpiled `circuit` starts."""
     if circuit.layout is None:
         return list(range(circuit.num_qubits))
     return list(circuit.layout.initial_index_layout(filter_ancillas=True))
@@ -102,7 +102,7 @@ def parameter_values(circuit: QuantumCircuit, rows: np.ndarray) -> np.ndarray:
 
 
 def gate_counts(circuit: QuantumCircuit) -> dict[str, int | str]:
-    """Return a transpiled circuit's qubits, its depth, and its two-qubit gates and their depth."""
+    """Return the qubits, depth, two-qubit gates and two-qubit depth of a transpiled `circuit`."""
 
     def is_pair(instruction: CircuitInstruction) -> bool:
         return instruction.name != "barrier" and len(instruction.qubits) == 2

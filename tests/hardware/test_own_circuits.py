@@ -127,6 +127,19 @@ def test_raw_units_are_refused_before_they_are_paid_for(cloud):
     assert not cloud.jobs
 
 
+@pytest.mark.parametrize("backend", ["ibm_stub", "fake_belem"])
+def test_an_angle_that_is_not_finite_is_refused(cloud, backend):
+    x, circuit = ParameterVector("x", 1), QuantumCircuit(1)
+    circuit.ry(x[0].arcsin() + ParameterVector("w", 1)[0], 0)
+    model = VQC(circuit=circuit, max_epochs=1).fit(X[:, :1], X[:, 0] > 0)
+    options = {"backend": backend, "shots": 10, "budget": 99}
+    kernel, classifier = DeviceKernel(circuit, **options), DeviceVQC(model, **options)
+    for call in (kernel, lambda Y: kernel(X[:2, :1], Y), classifier.decision_function):
+        with pytest.raises(InputError, match="not a finite number"):
+            call([[0.5], [2.0]])
+    assert not cloud.jobs
+
+
 def nudged(values, size=1e-15):
     return values * (1 + size * np.random.default_rng(1).standard_normal(np.shape(values)))
 
