@@ -26,8 +26,9 @@ from hepqml.hardware.experiments import Experiment, Overlap, Score
 from hepqml.hardware.real import RealDevice
 from hepqml.hardware.simulated import SimulatedDevice
 from hepqml.quantum.circuit_kernel import CircuitKernel
-from hepqml.quantum.gates import is_circuit
+from hepqml.quantum.gates import GateList, is_circuit
 from hepqml.quantum.kernel import fidelity_circuit
+from hepqml.quantum.program import gate_angles, require_finite
 
 MAX_CIRCUITS = 5_000_000  # in one call: a day of device time at 50 shots
 TIMEOUT = 3600
@@ -198,7 +199,9 @@ class DeviceKernel(OnDevice):
         if self.mitigate not in (True, False, "per event"):
             raise InputError(f'mitigate must be True, False or "per event", not {self.mitigate!r}')
         device = self._overlap(finite_matrix(X).shape[1])
-        _, left, right = self._fidelity()._checked(X, Y)
+        circuit, left, right = self._fidelity()._checked(X, Y)
+        if isinstance(circuit, GateList):  # the paper's angles are finite if the features are
+            require_finite(gate_angles(circuit, np.vstack([left, right])).sum())
         return device, Pairs(left, right, columns, with_diagonal=bool(self.mitigate))
 
     def _matrix(self, device: Device, pairs: "Pairs") -> np.ndarray:
@@ -327,6 +330,8 @@ class DeviceVQC(OnDevice):
     def _rows(self, X: ArrayLike) -> np.ndarray:
         rows: np.ndarray = self.vqc._features(X)
         require_few(len(rows))
+        if isinstance(circuit := self.vqc.ansatz_, GateList):
+            require_finite(gate_angles(circuit.with_weights(self.vqc.weights_), rows).sum())
         return rows
 
 

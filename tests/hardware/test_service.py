@@ -230,6 +230,14 @@ def test_a_store_of_each_format_opens(cloud, name):
     assert not cloud.calls
 
 
+def test_a_store_of_format_2_keeps_its_circuit_and_its_bill(cloud):
+    cloud.account.unlink()
+    kernel = DeviceKernel(KERNEL, "ibm_stub", 4000, store=STORED / "device_2")
+    assert layout(kernel.circuit(2)) == [1, 2]
+    usage = kernel.usage(2)
+    assert (list(usage.status), list(usage.usage)) == (["CANCELLED", "DONE"], [0, 13])
+
+
 def test_a_store_of_format_1_grows_on_its_own_qubits(cloud, tmp_path):
     store = shutil.copytree(STORED / "device_1", tmp_path / "store")
     events = np.vstack([np.load(store / "expected.npz")["X"], X[9]])
