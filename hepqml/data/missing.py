@@ -1,7 +1,7 @@
 """Placeholders: numbers such as -999 that a file holds where a value is missing."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -93,8 +93,14 @@ def placeholders(values: np.ndarray) -> list[float]:
     if not len(values):
         return []
     found = [value for value in candidates(*extremes([values])[0]) if verdict(values, value)]
-    rest = values[~equals(values, found[0])] if found else values[:0]
-    return found[:1] + placeholders(rest)
+    return found and found + placeholders(without(values, found))
+
+
+def without(values: np.ndarray, marks: Iterable[float]) -> np.ndarray:
+    """Return the values with NaN in place of these placeholders."""
+    for value in marks:
+        values = np.where(equals(values, value), np.nan, values)
+    return values
 
 
 def stated(missing: Any) -> list[float] | None:
