@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).absolute().parent
 VENV, LOCK = ROOT / ".venv", ROOT / "requirements.lock"
-BENCHMARKS = ("kernel", "vqc", "emulation", "cnn", "scale", "geometry", "reading", "interfaces")
+BENCHMARKS = "kernel circuits vqc emulation cnn scale geometry reading resonance interfaces"
 
 
 def call(module: str, *arguments: str | Path) -> None:
@@ -54,7 +54,7 @@ def test() -> None:
 def benchmark() -> None:
     """install the peers, and time hepqml beside them"""
     call("pip", "install", "--quiet", "--constraint", LOCK, "-r", "benchmarks/requirements.txt")
-    for name in BENCHMARKS:
+    for name in BENCHMARKS.split():
         call(f"benchmarks.{name}")
 
 

@@ -29,7 +29,7 @@ _HOMES = {
     "save_model": "saving",
     "scramble": "scrambling",
 }
-_MODULES = ("circuits", "metrics", "plots", "study")
+_MODULES = ("circuits", "metrics", "plots", "search", "study")
 __all__ = [*_HOMES, *_MODULES]
 
 

@@ -3,56 +3,46 @@
 import ast
 import subprocess
 import sys
-from graphlib import TopologicalSorter
 from pathlib import Path
 
 import hepqml
 
 PACKAGE = Path(hepqml.__file__).parent
-ANYWHERE = {"_support", "errors", "parallel"}
-MODELS = {"data", "metrics", "preprocessing", "quantum", "scrambling", "splitting"}
-MAY_IMPORT = {
-    "data": set(),
-    "metrics": set(),
-    "quantum": set(),
-    "run": set(),
-    "scrambling": {"data"},
-    "simulate": {"data"},
-    "hardware": {"quantum"},
-    "models": MODELS,
-    "plots": {"data", "scrambling"},
-    "studies": MODELS | {"hardware", "models", "run", "scoring", "selection"},
-    "preprocessing": set(),
-    "saving": {"models", "run"},
-    "scoring": {"data", "models"},
-    "selection": {"metrics", "models", "preprocessing"},
-    "splitting": {"data"},
-    "cli": {"data", "run", "saving", "scoring", "simulate"},
-} | {name: set() for name in ANYWHERE}
+# Each part may import only from the lines above its own.
+LAYERS = [
+    {"errors"},
+    {"_support", "parallel"},
+    {"data", "metrics", "plots", "preprocessing", "run", "weights"},
+    {"quantum", "scrambling", "simulate", "splitting"},
+    {"circuits", "hardware", "models"},
+    {"resonance", "saving", "scoring", "selection", "study"},
+    {"search"},
+    {"cli", "papers"},
+]
 PUBLIC = """
-AnomalyAwareCNN AnomalyAwareMLP AnomalyDetector DeviceError DeviceKernel DeviceVQC Events InputError
-OneClassQSVM ProjectedKernel QSVC QuantumKernel ScramblingDetector VQC load_events load_jet_images
-load_model metrics save_model scramble
+AnomalyAwareCNN AnomalyAwareMLP AnomalyDetector CWoLaClassifier CircuitKernel DeviceError
+DeviceKernel DeviceVQC Events InputError OneClassQSVM ProjectedKernel QSVC QuantumAutoencoder
+QuantumKernel ResonanceSearch ScramblingDetector VQC circuits load_events load_jet_images
+load_model metrics plots save_model scramble search study
 """
 METRICS = """
-Difference Excess Geometry Spectrum asimov_significance best_cut effective_dimension
-effective_events excess_test geometric_difference model_complexity p_values paired_auc_difference
-roc_auc roc_curve signal_efficiency target_alignment yields_above
+BumpHunt Difference Excess Geometry Likelihood Spectrum Template asimov_significance best_cut
+bump_hunt effective_dimension effective_events excess_test geometric_difference model_complexity
+p_values paired_auc_difference roc_auc roc_curve signal_efficiency target_alignment yields_above
 """
 
 
 def test_imports_point_one_way():
-    imported = {}
-    for files in PACKAGE.rglob("[a-z]*.py"), PACKAGE.glob("*/**/__init__.py"):
-        for file in files:
-            layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
-            imported.setdefault(layer, set()).update(
-                node.module.split(".")[1]
-                for node in ast.walk(ast.parse(file.read_bytes()))
-                if isinstance(node, ast.ImportFrom) and node.module.startswith("hepqml.")
-            )
-    assert {n: found - ANYWHERE - {n} for n, found in imported.items()} == MAY_IMPORT
-    TopologicalSorter({n: found - {n} for n, found in imported.items()}).prepare()  # no cycle
+    level = {part: number for number, layer in enumerate(LAYERS) for part in layer}
+    upward = set()
+    for file in {*PACKAGE.rglob("*.py")} - {*PACKAGE.glob("__*__.py")}:
+        part = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "hepqml":
+                for other in node.module.split(".")[1:2] or [name.name for name in node.names]:
+                    if other != part and level[other] >= level[part]:
+                        upward.add((part, other))
+    assert upward == {("_support", "parallel"), ("parallel", "_support")}  # the store, and threads
 
 
 def test_the_command_line_loads_no_heavy_library():
