@@ -17,9 +17,12 @@ class BumpHunt(NamedTuple):
 
     Attributes
     ----------
-    local_p_value : the Poisson probability of at least the count in the most significant window.
-    p_value : the probability that any window is as significant. It is at least 1 / (n_toys + 1).
-    window : the first bin of the most significant window, and one past its last bin.
+    local_p_value
+        The Poisson probability of at least the count in the most significant window.
+    p_value
+        The probability that any window is as significant. It is at least 1 / (n_toys + 1).
+    window
+        The first bin of the most significant window, and one past its last bin.
     """
 
     local_p_value: float
@@ -38,12 +41,17 @@ def bump_hunt(
 
     Parameters
     ----------
-    counts : the observed number of events in each bin.
-    expected : the expected background in each bin, which is taken as exact. Windows in which
-        nothing is expected are left out.
-    widths : the numbers of bins in a window. Every position of each width is tried.
-    n_toys : the number of pseudo-experiments for the global p-value.
-    random_state : their seed.
+    counts
+        The observed number of events in each bin.
+    expected
+        The expected background in each bin, which is taken as exact. Windows in which nothing is
+        expected are left out.
+    widths
+        The numbers of bins in a window. Every position of each width is tried.
+    n_toys
+        The number of pseudo-experiments for the global p-value.
+    random_state
+        Their seed.
 
     Examples
     --------

@@ -31,16 +31,21 @@ class CWoLaClassifier(BinaryClassifier):
 
     Parameters
     ----------
-    n_chains : the number of Markov chains. The time is proportional to it. More chains help with
-        a faint signal among many features.
-    random_state : the seed of the chains.
+    n_chains
+        The number of Markov chains. The time is proportional to it. More chains help with a faint
+        signal among many features.
+    random_state
+        The seed of the chains.
 
     Attributes
     ----------
-    edges_ : the finite bin edges of each feature.
-    boxes_ : the positions of the lower and upper edges, of shape (boxes, features, 2). Position 0
-        is minus infinity, and the last is infinity. The box with the largest vote comes first.
-    votes_ : the weight of each box in the score.
+    edges_
+        The finite bin edges of each feature.
+    boxes_
+        The positions of the lower and upper edges, of shape (boxes, features, 2). Position 0 is
+        minus infinity, and the last is infinity. The box with the largest vote comes first.
+    votes_
+        The weight of each box in the score.
 
     Examples
     --------
@@ -63,9 +68,12 @@ class CWoLaClassifier(BinaryClassifier):
 
         Parameters
         ----------
-        X : the features of both samples, which may differ in size.
-        y : 1 for the sample that may hold a signal, and 0 for its background.
-        sample_weight : the event weights. The total of each class does not matter.
+        X
+            The features of both samples, which may differ in size.
+        y
+            1 for the sample that may hold a signal, and 0 for its background.
+        sample_weight
+            The event weights. The total of each class does not matter.
         """
         if not isinstance(self.n_chains, int | np.integer) or self.n_chains < 1:
             raise InputError(f"n_chains must be a whole number above 0, not {self.n_chains!r}")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from hepqml._support.store import stored_map
 from hepqml.resonance.search import ResonanceSearch
@@ -11,29 +12,29 @@ from hepqml.resonance.search import ResonanceSearch
 
 def drifting(size: int, rng: np.random.Generator) -> pd.DataFrame:
     """Quark and gluon jets, whose mixture, masses and multiplicities change with the mass."""
-    mass = 0.8 + rng.gamma(1.5, 0.5, size)
-    gluon = rng.random(size) < np.exp(0.5 - mass)
-    jet_mass = mass**0.7 * rng.lognormal(0.6 * gluon, 0.4 + 0.05 * mass)
-    count = rng.poisson(10 * (1 + gluon) * np.log(2 + jet_mass))
-    tau = rng.beta(2 + 2 * gluon, 1 + jet_mass)
+    mass = 1.5 + rng.weibull(1.3, size)
+    gluon = rng.random(size) < 1.2 / mass
+    jet_mass = np.sqrt(mass) * rng.gamma(2 + 1.5 * gluon + 0.3 * mass)
+    count = rng.poisson((8 + 6 * gluon) * jet_mass**0.3 + 3 * mass)
+    tau = expit(rng.normal(1 + gluon - 0.1 * jet_mass, 0.5 + 0.1 * mass))
     return pd.DataFrame({"mass": mass, "jet_mass": jet_mass, "count": count, "tau": tau})
 
 
 def following(size: int, rng: np.random.Generator) -> pd.DataFrame:
     """Two jets above a threshold in pT. Their ΔR follows the mass, and has a kinematic edge."""
-    pt, delta_eta = 500 + rng.exponential(90, size), np.log(rng.uniform(1, 16, size))
-    delta_phi = np.pi - rng.exponential(0.12, size)
-    mass = pt * np.sqrt(2 * (np.cosh(delta_eta) - np.cos(delta_phi))) * rng.normal(1, 0.04, size)
-    light, heavy = np.sort(pt * rng.gamma(2.5, 0.05, (2, size)), axis=0)
+    pt, delta_eta = 300 * (1 + rng.pareto(6, size)), rng.triangular(0, 0, 4, size)
+    delta_phi = np.pi - abs(rng.normal(0, 0.15, size))
+    mass = pt * np.sqrt(2 * (np.cosh(delta_eta) - np.cos(delta_phi))) * rng.normal(1, 0.03, size)
+    light, heavy = np.sort(pt * rng.lognormal(-2, 0.6, (2, size)), axis=0)
     delta_r = np.hypot(delta_eta, delta_phi)
     return pd.DataFrame({"mass": mass, "light": light, "heavy": heavy, "delta_r": delta_r})
 
 
 def triggered(size: int, rng: np.random.Generator) -> pd.DataFrame:
-    """A turn-on that depends on the jet mass, and then a step where a prescale of 2 ends."""
-    events = drifting(4 * size, rng)
-    fires = events.mass + 0.05 * events.jet_mass + rng.normal(0, 0.05, len(events)) > 1.3
-    return events[fires & ((events.mass > 1.8) | (events.index % 2 == 0))][:size]
+    """A turn-on that depends on the jet mass, and then a step where a prescale of 3 ends."""
+    events = drifting(5 * size, rng)
+    fires = events.mass + 0.015 * events.jet_mass + rng.logistic(0, 0.04, len(events)) > 1.9
+    return events[fires & ((events.mass > 2.4) | (events.index % 3 == 0))][:size]
 
 
 BACKGROUNDS: dict[str, Callable[[int, np.random.Generator], pd.DataFrame]] = {

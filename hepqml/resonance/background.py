@@ -1,14 +1,21 @@
 """The background of a mass window: bins, features that ignore the mass, and the sideband fit."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.ndimage import median_filter
 from scipy.special import chdtrc, kl_div, log_ndtr, ndtr, ndtri, owens_t
-from scipy.stats import rankdata
+from scipy.stats import norm, rankdata
 
 WINDOW_BINS = 3
 MIN_BIN_EVENTS = 40
 KNOTS = np.array([0.005, 0.03, 0.16, 0.5, 0.84, 0.97, 0.995])  # quantiles that are held fixed
+MEDIAN_BINS = 11
+# In standard errors. With none, the noise of the running median makes the p-value too small; with
+# more, each bin's own fluctuations are removed and the p-value is needlessly large.
+FLUCTUATION = 0.35
+UNEXPLAINED = 0.5  # a feature follows the mass if that leaves less of its variance than this
 # Gaussian constraints on the log efficiency, with the mass in window widths.
 LOOSE = np.array([10.0, 3, 2, 1])  # its peak, level, slope and curvature: only to keep them finite
 LEAST_CURVATURE = 0.015
@@ -48,28 +55,38 @@ def decorrelated(
 ) -> np.ndarray:
     """Make the features unit Gaussians with the same correlations in every mass bin.
 
-    Each bin has its own trend, width and correlations, which a small signal hardly moves. The
-    shape of the tails is a running median over bins, which follows a drift but not a narrow peak.
+    Each bin's quantiles and correlations are kept close to a running median over its neighbours,
+    which follows a drift or a step but ignores a narrow peak. A feature that follows the mass
+    closely changes too fast for that. It loses its trend within each bin, and uses that bin alone.
     """
     scores = np.transpose([normal_scores(column, rng) for column in features.T])
     members = [np.flatnonzero(bins == number) for number in np.unique(bins)]
-    unexplained = np.zeros(features.shape[1])
+    residuals = np.empty_like(scores)
     for rows in members:
         position = np.vander(rankdata(mass[rows]) / len(rows), 3)
-        residuals = scores[rows] - position @ np.linalg.lstsq(position, scores[rows])[0]
-        scores[rows] = residuals / (abs(residuals).mean(axis=0) + 1e-12)
-        unexplained += (residuals**2).sum(axis=0) / len(scores)
-    knots = np.array([np.quantile(scores[rows], KNOTS, axis=0) for rows in members])
-    shapes = median_filter(knots, (2 * WINDOW_BINS + 1, 1, 1), mode="nearest")
-    shapes = np.where(unexplained < 0.5, knots, shapes)  # these can change from bin to bin
-    for rows, shape in zip(members, shapes, strict=True):
-        for column, (values, points) in enumerate(zip(scores[rows].T, shape.T, strict=True)):
-            beyond = values - values.clip(points[0], points[-1])
+        residuals[rows] = scores[rows] - position @ np.linalg.lstsq(position, scores[rows])[0]
+    follows = np.median([residuals[rows].var(axis=0) for rows in members], axis=0) < UNEXPLAINED
+    scores[:, follows] = residuals[:, follows]
+
+    def limited(per_bin: list[np.ndarray], errors: Any, exempt: np.ndarray) -> np.ndarray:
+        medians = median_filter(per_bin, (MEDIAN_BINS, 1, 1), mode="nearest")
+        allowed = FLUCTUATION * errors / np.sqrt([[[len(rows)]] for rows in members])
+        return np.where(exempt, per_bin, np.clip(per_bin, medians - allowed, medians + allowed))
+
+    errors = np.sqrt(KNOTS * (1 - KNOTS)) / norm.pdf(ndtri(KNOTS))  # of a quantile, for one event
+    knots = limited(
+        [np.quantile(scores[r], KNOTS, axis=0) for r in members], errors[:, None], follows
+    )
+    for rows, quantiles in zip(members, np.sort(knots, axis=1), strict=True):
+        for column, (values, points) in enumerate(zip(scores[rows].T, quantiles.T, strict=True)):
+            beyond = (values - values.clip(points[0], points[-1])) / (points.std() / 2 + 1e-12)
             scores[rows, column] = np.interp(values, points, ndtri(KNOTS)) + np.arcsinh(beyond)
-    overall, borrowed = scores.T @ scores / len(scores), 10 * features.shape[1]
-    for rows in members:
-        own = (scores[rows].T @ scores[rows] + borrowed * overall) / (len(rows) + borrowed)
-        scores[rows] = scores[rows] @ matrix_power(own, -0.5) @ matrix_power(overall, 0.5)
+    overall = scores.T @ scores / len(scores)
+    matrices = [scores[rows].T @ scores[rows] / len(rows) for rows in members]
+    for rows, own in zip(members, limited(matrices, 1, follows | follows[:, None]), strict=True):
+        trust = len(rows) / (len(rows) + 10 * len(overall))  # a small bin's matrix is noisy
+        whitening = matrix_power(trust * own + (1 - trust) * overall, -0.5)
+        scores[rows] = scores[rows] @ whitening @ matrix_power(overall, 0.5)
     return scores
 
 

@@ -33,7 +33,7 @@ SIDEBAND_BINS, MIN_SIDEBAND_BINS = 8, 3
 TRAINING_BINS = 5  # of each sideband; those further out would mostly teach the drift
 MIN_EXPECTED = 2  # events in the window after a cut
 MIN_EVENTS = 1000
-EVENTS_PER_CHAIN = 250
+VALUES_PER_CHAIN = 1000  # events times features, for the default classifier
 
 
 class ResonanceSearch(BaseEstimator):
@@ -46,25 +46,37 @@ class ResonanceSearch(BaseEstimator):
 
     Parameters
     ----------
-    mass : the name of the column to scan, in any unit. All other features go to the classifier.
-    classifier : any scikit-learn classifier or pipeline; by default a `CWoLaClassifier`. It gets
-        the features as unit Gaussians, which are also valid angles for a quantum model.
-    random_state : the seed for the order of the events and for the classifier.
-    width : the size of a window. On a falling spectrum, the number of events per unit of mass
-        drops by a factor of about exp(width) across it. Lower it for a narrow resonance.
-    max_train : the most events of each class that the classifier is trained on. Set it for a
-        classifier that is slow on many events.
+    mass
+        The name of the column to scan, in any unit. All other features go to the classifier.
+    classifier
+        Any scikit-learn classifier or pipeline; by default a `CWoLaClassifier`. It gets the
+        features as unit Gaussians, which are also valid angles for a quantum model.
+    random_state
+        The seed for the order of the events and for the classifier.
+    width
+        The size of a window. On a falling spectrum, the number of events per unit of mass drops by
+        a factor of about exp(width) across it. Lower it for a narrow resonance.
+    max_train
+        The most events of each class that the classifier is trained on. Set it for a classifier
+        that is slow on many events.
 
     Attributes
     ----------
-    p_value_, significance_ : the global p-value for all windows and cuts, and its value in
-        standard deviations. Both are NaN if the largest excess has no reliable background.
-    window_ : the lowest and highest mass of the most significant window.
-    problem_ : where and why the background could not be described, or "" if there is a p-value.
-    scan_ : a table with a row for each window and cut.
-    best_ : the row of `scan_` that `window_` refers to.
-    spectrum_ : for that row, the mass bins with their `tested`, `observed` and `expected` events.
-    selected_ : the positions of the events in that window that pass its cut, highest score first.
+    p_value_, significance_
+        The global p-value for all windows and cuts, and its value in standard deviations. Both are
+        NaN if the largest excess has no reliable background.
+    window_
+        The lowest and highest mass of the most significant window.
+    problem_
+        Where and why the background could not be described, or "" if there is a p-value.
+    scan_
+        A table with a row for each window and cut.
+    best_
+        The row of `scan_` that `window_` refers to.
+    spectrum_
+        For that row, the mass bins with their `tested`, `observed` and `expected` events.
+    selected_
+        The positions of the events in that window that pass its cut, highest score first.
 
     Examples
     --------
@@ -112,18 +124,18 @@ class ResonanceSearch(BaseEstimator):
             )
         features = table.drop(columns=self.mass)
         values = decorrelated(features.to_numpy()[rows], mass, bins, rng)
-        flat = pd.DataFrame(values, columns=features.columns)
         edges = pd.Series(mass).groupby(bins).min().reindex(range(bins.max() + 2))
         edges = edges.bfill().fillna(mass.max()).to_numpy()
 
-        def task(centre: int) -> Any:
+        def task(centre: int) -> partial[Any]:
             near = abs(bins - centre) <= WINDOW_BINS // 2 + SIDEBAND_BINS
-            model = self.classifier
-            if model is None:
-                model = CWoLaClassifier(50 + near.sum() * values.shape[1] // (4 * EVENTS_PER_CHAIN))
-            model = seeded(model, rng)
-            events = flat[near].set_axis(rows[near])
-            return partial(search_window, model, events, bins[near], centre, edges, self.max_train)
+            if self.classifier is None:
+                n_chains = 50 + values[near].size // VALUES_PER_CHAIN
+                model, X = CWoLaClassifier(n_chains), values[near]
+            else:  # a pipeline may choose its columns by name
+                model, X = self.classifier, pd.DataFrame(values[near], columns=features.columns)
+            window = rows[near], bins[near], centre, edges
+            return partial(search_window, seeded(model, rng), X, *window, self.max_train)
 
         tables, spectra, selections = zip(*in_parallel(map(task, centres)), strict=True)
         self.scan_ = pd.concat(tables, ignore_index=True)
@@ -178,7 +190,8 @@ def window_centres(bins: np.ndarray) -> list[int]:
 
 def search_window(
     model: Any,
-    features: pd.DataFrame,
+    features: np.ndarray | pd.DataFrame,
+    rows: np.ndarray,
     bins: np.ndarray,
     centre: int,
     edges: np.ndarray,
@@ -196,8 +209,8 @@ def search_window(
     for start, stop in pairwise(stops):
         classes = [np.flatnonzero(members[:start])[:max_train] for members in (inside, beside)]
         training = np.sort(np.concatenate(classes))
-        fitted = fit(model, features.iloc[training], inside[training].astype(int))
-        order = np.argsort(-score(fitted, features.iloc[start:stop]), kind="stable")
+        fitted = fit(model, features.take(training, axis=0), inside[training].astype(int))
+        order = np.argsort(-score(fitted, features[start:stop]), kind="stable")
         rarity[start + order] = (np.arange(len(order)) + 0.5) / len(order)
 
     numbers, position = np.unique(bins[stops[0] :], return_inverse=True)
@@ -212,7 +225,7 @@ def search_window(
         pd.DataFrame(spectrum | {"observed": observed, "expected": background})
         for observed, background in zip(counts, expected, strict=True)
     ]
-    ranked = features.index[inside][np.argsort(rarity[inside], kind="stable")].to_numpy()
+    ranked = rows[inside][np.argsort(rarity[inside], kind="stable")]
     return cuts.join(tests), spectra, [ranked[:count] for count in tests.observed]
 
 
