@@ -15,6 +15,7 @@ from scipy.stats import entropy
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import cross_val_score
+from sklearn.tree import ExtraTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hepqml import (
@@ -240,6 +241,13 @@ def test_a_left_out_signal_never_reaches_its_models(monkeypatch):
     auc = roc_auc_score(test["sample"] == "jets_hz", scores["jets_hz"]["mine"][0, test.index])
     assert table.auc["mine"] == pytest.approx(auc)
     assert table.difference["mine"] == pytest.approx(table.auc[awareness.AWARE] - auc)
+
+
+def test_a_users_classifier_is_fitted_once_per_seed():
+    _, data = load_jets(["jets_qcd", "jets_top"], ["jets_w", "jets_hz"], 100, 0, max_events=100)
+    networks = awareness.Networks(data, AnomalyAwareCNN(epochs=1), 0)
+    scores = networks.leave_one_out(["jets_hz"], 2, {"mine": ExtraTreeClassifier()})
+    assert awareness.compare(data, scores).set_index("model")["std"]["mine"] > 0
 
 
 def test_a_reach_needs_background_events_in_its_window():

@@ -1,4 +1,4 @@
-"""What notebooks 01 to 04 and 08 compute, and that they take the user's models and kernel."""
+"""What notebooks 01 to 04 and 08 compute, and that these and 05 take the user's models."""
 
 import json
 import re
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
 
 from hepqml import QSVC, InputError, ProjectedKernel, QuantumKernel, metrics, study
 from hepqml.papers import ablations, data, flow_chart, power, qsvc
@@ -43,12 +44,13 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setattr(results, "display", lambda *args, **kwargs: None)
     monkeypatch.setattr(results.Results, "figure", keep)
 
-    def execute(number, code):
+    def execute(number, code, **parameters):
         (tmp_path / "mine.py").write_text(code)
         (path,) = (path for path in shipped.notebooks() if path.stem.startswith(number))
         first, *cells = (c.source for c in nbformat.read(path, 4).cells if c.cell_type == "code")
         exec(first, names := {"__name__": "__main__"})
         names |= SMALL | {"models_file": tmp_path / "mine.py", "output_dir": tmp_path / "out"}
+        names |= parameters
         for cell in cells:
             exec(cell, names)
         return figures
@@ -62,8 +64,8 @@ def run(tmp_path, monkeypatch):
     [
         (
             "03",
-            ["runs", "auc_by_option", "paired_differences"],
-            ["standardise", "reduce", "normalise"],
+            ["runs", "auc_by_option", "best_settings", "paired_differences"],
+            ["fig7_ablations", "standardise", "reduce", "normalise"],
         ),
         (
             "04",
@@ -84,6 +86,19 @@ def test_the_users_model_and_kernel_reach_every_result(run, tmp_path, number, ta
     assert summary["auc"]["my Bayes"]["scrambled"] > 0.55
     # This kernel relates no two different events, so only the paper's could beat chance.
     assert summary["auc"]["QSVC"] == pytest.approx({"scrambled": 0.5, "higgs": 0.5})
+
+
+def test_the_users_model_joins_the_grid_and_the_comparison_of_notebook_05(run, tmp_path):
+    code = "from sklearn.naive_bayes import GaussianNB\nmodels = {'my Bayes': GaussianNB()}"
+    sizes = {"sample_sizes": [40], "preliminary_size": 10, "layers": [1], "learning_rates": [0.1]}
+    drawn = run("05", code + BLIND_KERNEL, background="sm", **sizes)
+    for name in ("grid", "best_models", "table6", "comparison", "paired_differences", "claims"):
+        assert "my Bayes" in (tmp_path / "out" / f"{name}.csv").read_text(), name
+    for name in ("fig3_svm", "fig4_aucs", "fig5_roc", "paired_differences"):
+        assert any("my Bayes" in text for text in drawn[name]), name
+    aucs = json.loads((tmp_path / "out" / "summary.json").read_text())["auc"]
+    assert aucs["my Bayes"] > 0.7
+    assert aucs["QSVC, own kernel"] == pytest.approx(0.5)
 
 
 def test_the_models_files_of_the_tutorial_run(run, tmp_path):
@@ -129,7 +144,7 @@ def test_the_verdict_on_the_qsvc_follows_the_scores(splits, quantum, classical, 
     runs, pairs = runs.assign(strength="high"), [("q", "c")]
     text = qsvc.conclusion(runs, pairs, "high", 30)
     assert f"{verdict}.**" in text.splitlines()[0]
-    assert qsvc.claims({"q beats c": ("q", "c", runs)}).here.item() == claim
+    assert study.verdict(study.compare(runs, pairs, by="strength")) == claim
 
 
 def test_the_headline_allows_for_the_number_of_comparisons(splits):
@@ -166,8 +181,23 @@ def test_each_ablation_is_the_detector_that_a_user_would_take_away(splits, ablat
 def test_the_claims_of_the_ablations_follow_the_scores(splits, ablated):
     perfect = (ablated.reduce != "PCA") | (ablated.gamma != 0.5)
     rigged = ablated.assign(scores=[good * splits.test.labels for good in perfect])
-    verdicts = ablations.claims(rigged, REFERENCE).here.tolist()
+    claims = dict.fromkeys(OPTIONS, ("It is best", 0, np.inf))
+    claims |= {
+        "gamma": ("None is better", -0.01, np.inf),
+        "entanglement": ("All alike", -0.01, 0.01),
+    }
+    verdicts = ablations.claims(rigged, REFERENCE, claims).here.tolist()
     assert verdicts == ["undecided", "fails", "undecided", "fails", "holds"]
+
+
+def test_the_control_is_fitted_at_the_gamma_that_its_row_states(splits):
+    options = {step: [] for step in REFERENCE}
+    reference, parameters = REFERENCE | {"gamma": 0.02}, {"gamma": {"RBF": "gamma"}}
+    first, second = (
+        ablations.scan({"RBF": SVC(gamma=g)}, {30: splits}, reference, options, parameters, [2], 2)
+        for g in (0.02, 5)
+    )
+    np.testing.assert_array_equal(list(first.scores), list(second.scores))
 
 
 def geometry(gammas, counts, strength="high"):

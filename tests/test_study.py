@@ -365,7 +365,8 @@ def test_two_models_files_each_get_their_own_helper(tmp_path, monkeypatch):
         ("models = {'a': OneClassSVM()}", {"models": "classifiers"}, "a is a detector"),
         ("models = {'QSVC': SVC()}", {}, "QSVC is taken"),
         ("kernel = min", {"kernel": False}, "can use only `models`"),
-        ("kernel = 'rbf'", {}, "must be a kernel"),
+        ("kernel = 'rbf'", {}, "kernel must be a kernel"),
+        ("def kernel(n_features): ...", {}, "goes in CircuitKernel"),
         ("kernel = 1 / 0", {}, "line 2.*ZeroDivisionError"),
     ],
 )
@@ -379,6 +380,8 @@ def test_the_default_numbers_of_features_follow_a_fixed_circuit():
     samples, kernel = study.load_samples(table(20)), hepqml.CircuitKernel(z_feature_map(3))
     assert study.feature_counts(None, samples, [2, 10]) == [2, 3]
     assert study.feature_counts(None, samples, [1, 2], kernel) == [3]
+    with pytest.raises(InputError, match=r"does not suit the kernel.*takes 3 features"):
+        study.feature_counts([2, 3], samples, kernel=kernel)
 
 
 def test_sculpting_sees_a_cut_on_the_variable_and_calls_no_zero_an_underflow():

@@ -8,29 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from hepqml import study
+from hepqml.models.fitting import steps_of
 from hepqml.preprocessing import OPTIONS, to_angles
 from hepqml.run.results import verbatim
-from hepqml.study.samples import SCRAMBLED
 
 Setting = dict[str, Any]  # one option for each step
 SPREAD_EVENTS = 300  # enough for the spread of a kernel's entries to 1%
-NEGLIGIBLE = 0.01  # a difference in AUC
-# Per step: the claim; how the rival is picked from the other options' leads in validation AUC;
-# and the range that the reference's gain over this rival must lie in.
-CLAIMS: dict[str, tuple[str, Any, tuple[float, ...]]] = {
-    "standardise": ("No standardisation is best", pd.Series.idxmax, ()),
-    "reduce": ("PCA beats selection by trees", pd.Series.idxmax, ()),
-    "normalise": ("Normalising is better than not", lambda _: "none", ()),
-    "gamma": ("No γ is clearly better than {}", pd.Series.idxmax, (-NEGLIGIBLE,)),
-    "entanglement": (
-        "Entanglement hardly matters",
-        lambda leads: leads.abs().idxmax(),
-        (-NEGLIGIBLE, NEGLIGIBLE),
-    ),
-}
 
 
 def scan(
@@ -50,15 +36,19 @@ def scan(
     changes = [{}, *({s: o} for s in reference for o in options[s] if o != reference[s])]
     batches: dict[Any, dict[Any, Pipeline]] = defaultdict(dict)  # they share a reduction
     for number, change in enumerate(changes):
-        steps = [(reference | change)[step] for step in OPTIONS]
+        setting = reference | change
+        standardise, reduce, _ = steps = [setting[step] for step in OPTIONS]
         most = max_full if change.get("entanglement") == "full" else max(counts)
         for name, model in models.items():
-            if all(step in OPTIONS or name in parameters[step] for step in change):
-                own = {parameters[s][name]: o for s, o in change.items() if s not in OPTIONS}
+            own = {step: of[name] for step, of in parameters.items() if name in of}
+            if change.keys() <= {*OPTIONS, *own}:
+                values = {own[step]: setting[step] for step in setting if step in own}
                 # Features that are not normalised are part of this study.
-                own |= {key: False for key in model.get_params() if key.endswith("check_angles")}
-                last = [to_angles(1, *steps).steps[-1], ("model", clone(model).set_params(**own))]
-                batches[*steps[:2], most][name, number] = Pipeline(last)
+                values |= {key: False for key in model.get_params() if key.endswith("check_angles")}
+                last = to_angles(1, *steps)[-1], clone(model).set_params(**values)
+                batches[standardise, reduce, most][f"{name}, setting {number}"] = make_pipeline(
+                    *last
+                )
     tables = [
         study.evaluate(
             batch,
@@ -72,14 +62,16 @@ def scan(
         if min(counts) <= most
     ]
     runs = pd.concat(tables, ignore_index=True)
-    runs["model"], runs["change"] = zip(*runs.model, strict=True)
-    runs = runs.join(pd.DataFrame([reference | change for change in changes]), "change")
+    runs[["model", "change"]] = runs.model.str.rsplit(", setting ", n=1, expand=True)
+    settings = pd.DataFrame([reference | change for change in changes])
+    settings["changed"] = [study.in_words(f"{s}: {o}" for s, o in c.items()) for c in changes]
+    runs = runs.astype({"change": int}).join(settings, "change")
     return runs.sort_values(["n_train", "training_set", "change"], kind="stable")
 
 
 def spread(pipeline: Pipeline) -> dict[str, float]:
     """Return the standard deviation of the off-diagonal entries, for a model with a kernel."""
-    if (gram := getattr(pipeline[-1], "gram_", None)) is None:
+    if (gram := getattr(steps_of(pipeline)[-1], "gram_", None)) is None:
         return {"spread": np.nan}
     step = max(1, len(gram) // SPREAD_EVENTS)
     thinned = gram[::step, ::step]
@@ -122,20 +114,27 @@ detector = hepqml.ScramblingDetector(
 )"""
 
 
-def claims(runs: pd.DataFrame, reference: Setting) -> pd.DataFrame:
-    """Test the paper's conclusions on one model's runs, averaged over the numbers of features."""
+def claims(
+    runs: pd.DataFrame, reference: Setting, statements: Mapping[str, tuple[str, float, float]]
+) -> pd.DataFrame:
+    """Test claims on one model's runs, averaged over the numbers of features.
+
+    For each step, `statements` has a claim, and the range that it allows for the reference's gain
+    over any other option. The option that departs most from it on validation events is tested.
+    """
     rows: list[tuple[Any, ...]] = []
     for step, ours in reference.items():
-        claim, pick, limits = CLAIMS[step]
-        for size, table in at(runs[runs.target == SCRAMBLED], reference, step).groupby("n_train"):
+        claim, above, below = statements[step]
+        for size, table in at(runs, reference, step).groupby("n_train"):
             aucs = table.pivot_table("validation_auc", "n_features", step)
             if aucs.shape[1] < 2:
                 rows.append((claim.format(ours), size, "not tested", None, *[np.nan] * 3))
                 continue
-            rival = pick(aucs.drop(columns=ours).sub(aucs[ours], axis=0).mean())
+            gains = aucs.drop(columns=ours).rsub(aucs[ours], axis=0).mean()
+            rival = np.maximum(above - gains, gains - below).idxmax()
             table = table[table.n_features.isin(aucs[rival].dropna().index)]
             gain = study.compare(table.assign(model=table[step]), [(ours, rival)]).iloc[0]
-            verdict = study.verdict(gain, *limits)
+            verdict = study.verdict(gain, above, below)
             rows.append((claim.format(ours), size, verdict, f"{ours} − {rival}", *gain.iloc[-3:]))
     columns = ["the paper's conclusion", "events a class", "here", "compared", "difference"]
     return pd.DataFrame(rows, columns=[*columns, "low", "high"])
@@ -156,11 +155,8 @@ def conclusion(verdicts: pd.DataFrame, usual: pd.DataFrame) -> str:
             f"conclusions hold{'s' * (holding == 1)}.**{doubts}"
         )
     for target, table in usual[usual.n_train == size].groupby("target", sort=False):
-        aucs = study.summarise(study.summarise(table, ["model", "training_set"]), "model")
-        figures = (f"{study.plus_minus(a, s)} for *{verbatim(m)}*" for m, a, s in aucs.to_numpy())
         lines.append(
-            f"**Target: {verbatim(target)}.** With the paper's preprocessing and {size:,} events "
-            f"per class, the AUC is {study.in_words(figures)}, averaged over the numbers of "
-            f"features. {study.ranking(study.leaders(table))}"
+            f"**Target: {verbatim(target)}**, with the paper's preprocessing and {size:,} events "
+            f"per class, averaged over the numbers of features. {study.outcome(table, table.model)}"
         )
     return study.bullets(lines)

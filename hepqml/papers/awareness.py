@@ -17,9 +17,9 @@ from hepqml.models.aware.pixels import aligned
 from hepqml.models.fitting import needs_labels
 from hepqml.papers.awareness_samples import Classes
 from hepqml.run.results import verbatim
+from hepqml.study.evaluation import naming
 
 AWARE, UNAWARE, MASS = "with awareness", "without awareness", "jet mass"
-HARMLESS = 0.02  # a loss of AUC that we still count as none
 # By unseen signal and then by model, a score for each seed and each row of the events.
 Scores = dict[str, dict[str, np.ndarray]]
 
@@ -54,10 +54,8 @@ def _train(data: Classes, model: AnomalyAware, seed: int, point: tuple[Run, Any]
     anomalies, _, weights = arrays(run.seen, "training")
     validation = None if run.seen else arrays(classes, "validation")
     model.fit(*arrays(classes, "training"), anomalies, weights, validation, prior_run)
-    held, outputs = (
-        data.table["set"] != "training",
-        np.full((len(data.table), len(classes)), np.nan),
-    )
+    held = data.table["set"] != "training"
+    outputs = np.full((len(held), len(classes)), np.nan)
     outputs[held] = model.predict_proba(data.values[held])
     return Fit(run, model.history_, outputs, None if run.seen else model.prior_run_)
 
@@ -136,9 +134,9 @@ class Networks:
             for signal in signals
         }
         points = {task: (*task, rivals[task[0]]) for task in tasks.values()}
-        found = stored_map(partial(_rival, self.data, self.seed), points.values())
+        found = stored_map(partial(_rival, self.data, self.seed, n_seeds), points.values())
         for (signal, name), task in tasks.items():
-            scores[signal][name] = found[list(points).index(task)][None]
+            scores[signal][name] = found[list(points).index(task)]
         for signal in signals if self.data.values.ndim == 3 else ():
             scores[signal][MASS] = mass_window(self.data, signal)[None]
         return scores
@@ -160,16 +158,15 @@ class Networks:
         return gains if len(self.data.anomalies) > 2 else gains[:0]  # else they are one network
 
 
-def _rival(data: Classes, seed: int, point: tuple[str, tuple[str, ...], Any]) -> np.ndarray:
-    """Fit a detector on the normal classes, or a classifier on these against the seen anomalies."""
+def _rival(data: Classes, seed: int, n_seeds: int, point: tuple[str, Any, Any]) -> np.ndarray:
+    """Fit a classifier against the seen anomalies once per seed, or else a detector once."""
     (name, seen, model), flat = point, data.values.reshape(len(data.values), -1)
     events, test = data.labelled(data.normal, seen, "training"), data.table["set"] == "test"
-    scores, labels = np.full(len(flat), np.nan), events.labels if seen else None
-    try:
-        model = study.fit(model, flat[events.features.row], labels, events.weights, None, seed)
-        scores[test] = study.score(model, flat[test])
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"the model {name}: {error}") from error
+    training = flat[events.features.row], events.labels if seen else None, events.weights
+    scores = np.full((n_seeds if seen else 1, len(flat)), np.nan)
+    with naming(f"the model {name}"):
+        for number, row in enumerate(scores):
+            row[test] = study.score(study.fit(model, *training, None, seed + number), flat[test])
     return scores
 
 
@@ -200,17 +197,6 @@ def compare(data: Classes, scores: Scores) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def describe(*networks: str) -> str:
-    """Say what the networks of the baseline section and of the later sections are."""
-    texts = {
-        "lean": "a small one, which gets each jet centred and rotated to a standard orientation. "
-        "Its learning rate falls to zero at the end of each run",
-        "reference": "that of Khosa et al. (arXiv:2203.03669), with four convolutional layers",
-    }
-    sentences = zip(("The network is", "Later sections use another:"), networks, strict=True)
-    return " ".join(f"{start} {texts.pop(name)}." for start, name in sentences if name in texts)
-
-
 def learning_curves(history: pd.DataFrame) -> pd.DataFrame:
     curves = history.melt("epoch", ["l1", "validation_l1", "accuracy", "validation_accuracy"])
     return curves.assign(
@@ -221,24 +207,9 @@ def learning_curves(history: pd.DataFrame) -> pd.DataFrame:
 
 def by_model(comparison: pd.DataFrame) -> pd.DataFrame:
     """Return a row for each unseen signal, and a column of AUCs for each model."""
-    cells = comparison.assign(cell=list(map(study.plus_minus, comparison.auc, comparison["std"])))
-    wide = cells.pivot_table("cell", "signal", "model", aggfunc="first", sort=False)
-    gains = map(study.interval, comparison[comparison.model == UNAWARE].itertuples())
-    wide["gain from awareness (95% interval)"] = list(gains)
-    return wide.reset_index().rename_axis(columns=None)
-
-
-def claims(comparison: pd.DataFrame, cost: pd.DataFrame, variety: pd.DataFrame) -> pd.DataFrame:
-    harmless = f"Awareness does not degrade the normal task, by {HARMLESS} or more"
-    rows = [(harmless, study.verdict(cost, -HARMLESS), study.interval(cost.iloc[0]))]
-    for claim, gains in (
-        ("It finds anomalies that it has not seen", comparison[comparison.model == UNAWARE]),
-        ("More kinds of anomaly make it more robust", variety),
-    ):
-        better, worse, _ = study.tally(gains)
-        record = f"a gain for {better} of {len(gains)} signals, a loss for {worse}"
-        rows.append((claim, study.verdict(gains), record if len(gains) else "–"))
-    return pd.DataFrame(rows, columns=["the talk's claim", "here", "change in AUC"])
+    gains = [study.interval(row) for row in comparison[comparison.model == UNAWARE].itertuples()]
+    table = study.by_target(comparison, ["signal"], across="model")
+    return table.assign(**{"gain from awareness (95% interval)": gains})
 
 
 def conclusion(
@@ -251,8 +222,8 @@ def conclusion(
         f"**Awareness helps on {better} of {len(plain)} unseen signals, and hurts on {worse}.** "
         f"Their mean AUC is {aware.auc.mean():.2f} with it, and {plain.auc.mean():.2f} without.",
         *(
-            f"**Against {verbatim(name)}**, whose mean AUC is {rows.auc.mean():.2f}, the record "
-            f"of the network with awareness is: {study.record(rows)}."
+            f"**Against {verbatim(name)}**, whose mean AUC is {rows.auc.mean():.2f}, the network "
+            f"with awareness is {study.record(rows)}."
             for name, rows in models.items()
         ),
         f"**The normal task** has an AUC of {cost[UNAWARE].item():.3f}. Awareness changes it by "

@@ -1,18 +1,18 @@
 """Notebook 08: how far quantum and classical kernels differ (Schuhmacher et al., Appendix F)."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.svm import SVC
 
 from hepqml import metrics, study
 from hepqml._support.store import stored_map
-from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.metrics import Geometry, Spectrum
-from hepqml.models.qsvc import QSVC
+from hepqml.models.kernels import matrix
 from hepqml.preprocessing import to_angles
 from hepqml.splitting import split, unrelated
 
@@ -37,17 +37,15 @@ def scan(
     }
 
     def measure(point: tuple[int, int]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-        (angles, labels), kernels, pairs, grams = prepared[point[0]], [], [], {}
+        N, count = point
+        angles, labels = prepared[N]
+        X, where = angles[:, :count], {"N": N, "n_features": count}
+        kernels, pairs, grams = [], [], {}
         for name, kernel in (quantum | classical).items():
-            where = {"N": point[0], "n_features": point[1]}
-            spectrum = Spectrum(gram := kernel(*[angles[:, : point[1]]] * 2))
+            gram = matrix(kernel, X, X)
+            spectrum = Spectrum(gram)
             s, t = metrics.model_complexity(spectrum, labels, REGULARIZATIONS)
-            row = {
-                "kernel": name,
-                "s": s,
-                "t": t,
-                "relative_s": relative_complexity(s, t, point[0]),
-            }
+            row = {"kernel": name, "s": s, "t": t, "relative_s": relative_complexity(s, t, N)}
             row["alignment"] = metrics.target_alignment(gram, labels)
             kernels.append(where | row | {"dimension": metrics.effective_dimension(spectrum)})
             if name in quantum:
@@ -107,27 +105,36 @@ def control(
 
     Half of the events train. A fifth choose C and the classical kernel, and the rest test.
     """
-    grams = {name: kernel(angles, angles) for name, kernel in quantum.items()}
+    grams = {name: matrix(kernel, angles, angles) for name, kernel in (quantum | classical).items()}
+    sets = split(groups, [len(groups) // 2, len(groups) // 5], np.random.default_rng(seed))
+    training, validation, test = *sets, unrelated(groups, *sets)
 
     def against(name: str) -> list[tuple[float, str, str, np.ndarray]]:
-        spectrum, rows = Spectrum(classical[name](angles, angles)), []
-        for rival, gram in grams.items():
-            penalty, g = separation(geometry := Geometry(gram, spectrum), g_tra).values()
+        spectrum, rows = Spectrum(grams[name]), []
+        for rival in quantum:
+            penalty, g = separation(geometry := Geometry(grams[rival], spectrum), g_tra).values()
             rows += [] if np.isnan(g) else [(g, rival, name, geometry.saturating_targets(penalty))]
         return rows
 
+    def best(names: Iterable[str], labels: np.ndarray) -> tuple[str, np.ndarray]:
+        """Tune on the matrices at hand, which `study.evaluate` would compute again for each C."""
+        tried = {}
+        for name, C in product(names, PENALTIES):
+            K = grams[name][:, training]
+            model = SVC(kernel="precomputed", C=C).fit(K[training], labels[training])
+            tried[name, C] = model.decision_function(K)
+        name, C = max(
+            tried, key=lambda k: metrics.roc_auc(labels[validation], tried[k][validation])
+        )
+        return name, tried[name, C][test]
+
     found = pd.DataFrame(chain(*stored_map(against, classical)), columns=["g", "q", "c", "targets"])
-    closest = found.sort_values("g").drop_duplicates("q").sort_values("q")
-    sets = split(groups, [len(groups) // 2, len(groups) // 5], np.random.default_rng(seed))
-    meta, rows = pd.DataFrame({"generator_event": groups}), []
+    closest, rows = found.sort_values("g").drop_duplicates("q").sort_values("q"), []
     for g, name, nearest, targets in closest.itertuples(index=False):
-        events = Events(pd.DataFrame(angles), 1 * (targets > np.median(targets)), None, meta)
-        training, validation, test = map(events.take, [*sets, unrelated(groups, *sets)])
-        models = {n: QSVC(kernel) for n, kernel in ({name: quantum[name]} | classical).items()}
-        tune = {n: {"C": PENALTIES} for n in models}
-        runs = study.evaluate(models, study.Splits([training], validation, test), tune=tune)
-        ours, theirs = runs.iloc[0], runs.iloc[1 + runs.validation_auc[1:].argmax()]
-        gain = study.difference(test, ours.scores, theirs.scores)
-        rows.append((name, nearest, g, theirs.model, ours.auc, theirs.auc, *gain))
+        labels = targets > np.median(targets)
+        (_, ours), (rival, theirs) = best([name], labels), best(classical, labels)
+        aucs = (metrics.roc_auc(labels[test], scores) for scores in (ours, theirs))
+        gain = metrics.paired_auc_difference(labels[test], ours, theirs, groups=groups[test])
+        rows.append((name, nearest, g, rival, *aucs, *gain))
     columns = ["quantum kernel", "closest kernel", "g", "best classical kernel", "quantum AUC"]
     return pd.DataFrame(rows, columns=[*columns, "classical AUC", "difference", "low", "high"])

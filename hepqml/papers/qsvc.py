@@ -1,7 +1,7 @@
 """Notebook 04: the QSVC against classical models, beside Table I of Schuhmacher et al."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -40,15 +40,6 @@ def beside_table_1(summary: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return table, study.by_target(both.sort_index(kind="stable"), [*KEYS, "source"])
 
 
-def claims(statements: Mapping[str, tuple[str, str, pd.DataFrame]]) -> pd.DataFrame:
-    """Test claims that a first model beats a second, for each strength and target of some runs."""
-    rows = []
-    for claim, (first, second, runs) in statements.items():
-        gains = study.compare(runs, [(first, second)], by="strength")
-        rows.append((claim, study.verdict(gains), *study.tally(gains)))
-    return pd.DataFrame(rows, columns=["the paper's claim", "here", "for", "against", "undecided"])
-
-
 def conclusion(
     runs: pd.DataFrame, main: Sequence[tuple[str, str]], focus: Strength, n_train: int
 ) -> str:
@@ -75,13 +66,6 @@ def conclusion(
     subject = "the signals" if len(signals) else "scrambled events"
     lines.append(f"**The {name} on {subject}**, by single intervals. {' '.join(records)}")
     for target, table in runs[runs.strength == focus].groupby("target", sort=False):
-        aucs, leaders = study.summarise(table, "model").set_index("model"), study.leaders(table)
-        figures = (
-            f"{study.plus_minus(*aucs.loc[name])} for *{verbatim(name)}*"
-            for name in dict.fromkeys([*main[0], leaders[0]])
-        )
-        lines.append(
-            f"**Target: {verbatim(target)}.** At strength {focus}, the AUC is "
-            f"{study.in_words(figures)}. {study.ranking(leaders)}"
-        )
+        outcome = study.outcome(table, main[0])
+        lines.append(f"**Target: {verbatim(target)}**, at strength {focus}. {outcome}")
     return study.bullets(lines)

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,9 +20,6 @@ from hepqml.papers import published
 from hepqml.quantum.ansatz import Ansatz
 from hepqml.quantum.qiskit_circuits import to_qiskit
 from hepqml.run.results import verbatim
-
-if TYPE_CHECKING:
-    from qiskit import QuantumCircuit
 
 INPUTS = ["selection", "n_train", "n_features"]
 KEYS = ["model", "settings", *INPUTS]
@@ -40,8 +37,8 @@ def select(
     return splits.transformed(fitted), pd.concat([ours, published(f"salgado_{table}")], axis=1)
 
 
-def circuit(n_qubits: int, n_layers: int) -> "QuantumCircuit":
-    """Return the paper's circuit, with its weights left as parameters."""
+def circuit(n_qubits: int, n_layers: int) -> Any:
+    """Return the paper's circuit for Qiskit, with its weights left as parameters."""
     return to_qiskit(Ansatz(n_qubits, n_layers).gate_list(), bind=False)
 
 
@@ -61,14 +58,16 @@ def scan(
         (name, n): each.first(n) for name, each in selections.items() for n in sorted({*sizes})
     }
     arrays = FunctionTransformer(np.ascontiguousarray)  # checking a table costs as much as a fit
-    options: dict[str, Any] = {
-        "preprocessing": arrays,
-        "n_features": widths,
-        "scan": grids,
-        "describe": converged,
-    }
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return study.evaluate(models, splits, INPUTS[:2], **options)
+        return study.evaluate(
+            models,
+            splits,
+            INPUTS[:2],
+            preprocessing=arrays,
+            n_features=widths,
+            scan=grids,
+            describe=converged,
+        )
 
 
 def preliminary(selections: Selections) -> Selections:
@@ -117,10 +116,6 @@ def readable(summary: pd.DataFrame) -> pd.DataFrame:
     table = summary.assign(settings=summary.settings.map(in_words), auc=aucs).drop(columns="std")
     names = {"n_train": "training events", "n_features": "features", "auc": "AUC"}
     return table.rename(columns=names | {"ensemble": "ensemble AUC"})
-
-
-def as_time(seconds: float) -> str:
-    return f"{1000 * seconds:,.0f} ms"
 
 
 def beside_tables_3_and_5(chosen: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
@@ -197,9 +192,7 @@ def conclusion(
     lines += [
         f"The VQC is **{words}** {study.in_words(names)}." for words, names in outcomes.items()
     ]
-    lines.append(f"**On the same features.** {study.ranking(study.leaders(runs))}")
-    lines.append(
-        "**The paper's claims.** "
-        + " ".join(f"{claim}: {here}." for claim, here in verdicts.iloc[:, :2].to_numpy())
-    )
+    lines.append(f"**On the same features.** {study.outcome(runs, [])}")
+    said = (f"{verbatim(claim)}: {here}." for claim, here, *_ in verdicts.to_numpy())
+    lines.append(f"**The paper's claims.** {' '.join(said)}")
     return study.bullets(lines)

@@ -102,7 +102,7 @@ def curves(
             ax.plot([], [], "x", color=GREY, label=literal(marks))
         for (text, guide), line in zip(references.items(), cycle(DASHES), strict=False):
             if callable(guide):
-                ax.plot(xs, guide(xs), line, label=literal(text), **GUIDE)
+                ax.plot(xs, guide(xs), linestyle=line, label=literal(text), **GUIDE)
             elif guide is not None:
                 ax.axhline(guide, linestyle=line, label=literal(text), **GUIDE)
         if pd.api.types.is_numeric_dtype(table[x]) and "xticks" not in settings:

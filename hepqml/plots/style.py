@@ -14,7 +14,7 @@ CHARACTER = 0.6  # the mean width of a character, in units of the font size
 Keywords = dict[str, Any]
 GREY = "#8c8c8c"
 MARKERS = "os^Dv<>PX"
-DASHES = ("-", "--", ":", "-.")
+DASHES: tuple[Any, ...] = ("-", "--", ":", "-.", (0, (9, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (1, 4)))
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#000000", "#56b4e9")
 DEFAULTS: dict[Any, Any] = {

@@ -129,7 +129,7 @@ def with_intervals(differences: pd.DataFrame) -> pd.DataFrame:
     return others.assign(**{"difference (95% interval)": texts})
 
 
-def by_target(summary: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+def by_target(summary: pd.DataFrame, keys: Sequence[str], across: str = "target") -> pd.DataFrame:
     """Return a summary for reading, with one column of "mean ± standard deviation" per target.
 
     Parameters
@@ -138,12 +138,13 @@ def by_target(summary: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
         As `summarise` returns it.
     keys : list of str
         The columns that name a row.
+    across : str
+        The column whose values each get a column, if these are not the targets.
     """
-    cells = summary.assign(
-        cell=list(map(plus_minus, summary.auc, summary["std"])), target="AUC, " + summary.target
-    )
-    wide = cells.pivot_table("cell", list(keys), "target", aggfunc="first", sort=False)
-    return wide.reset_index().rename_axis(columns=None).rename(columns={"n_features": "features"})
+    cells = summary.assign(cell=list(map(plus_minus, summary.auc, summary["std"])))
+    wide = cells.pivot_table("cell", list(keys), across, aggfunc="first", sort=False)
+    table = wide.add_prefix("AUC, ").reset_index().rename_axis(columns=None)
+    return table.rename(columns={"n_features": "features"})
 
 
 def ranking(names: Sequence[str]) -> str:

@@ -11,6 +11,8 @@ from hepqml._support.validation import listed
 from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.metrics import Difference, paired_auc_difference, signal_efficiency
+from hepqml.run.results import verbatim
+from hepqml.study.claims import in_words, plus_minus, ranking
 from hepqml.study.evaluation import auc
 
 CHANCE = "chance"
@@ -36,9 +38,9 @@ def shared_events(runs: pd.DataFrame) -> Events:
     return first  # type: ignore[no-any-return]
 
 
-def scores_of(runs: pd.DataFrame, column: str = "scores") -> np.ndarray:
-    """Return the `column` of `runs` as an array of shape (training sets, runs of each, events)."""
-    return np.array([list(each) for _, each in runs.groupby("training_set")[column]])
+def scores_of(runs: pd.DataFrame) -> np.ndarray:
+    """Return the scores of `runs` as an array of shape (training sets, runs of each, events)."""
+    return np.array([list(each) for _, each in runs.groupby("training_set").scores])
 
 
 def best(runs: pd.DataFrame, among: Columns, by: Columns = "model") -> pd.DataFrame:
@@ -156,6 +158,23 @@ def leaders(runs: pd.DataFrame) -> list[str]:
     )
     gains = compare(runs, [(top, other) for other in others])
     return [top, *gains.second[gains.low <= 0]]
+
+
+def outcome(runs: pd.DataFrame, quoted: Sequence[str]) -> str:
+    """Write two sentences: the AUC of some models and of the best, and whether that one wins.
+
+    Parameters
+    ----------
+    runs : DataFrame
+        Runs on one set of test events. Several runs on one training set are averaged.
+    quoted : list of str
+        The models whose AUC is given, even if they are not the best.
+    """
+    aucs = summarise(summarise(runs, ["model", "training_set"]), "model").set_index("model")
+    top = leaders(runs)
+    names = dict.fromkeys([*quoted, top[0]])
+    figures = (f"{plus_minus(*aucs.loc[name])} for *{verbatim(name)}*" for name in names)
+    return f"The AUC is {in_words(figures)}. {ranking(top)}"
 
 
 def aucs_by_training_set(runs: pd.DataFrame) -> pd.DataFrame:

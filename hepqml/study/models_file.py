@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from hepqml._support.validation import listed
 from hepqml.errors import InputError
 from hepqml.models.fitting import needs_labels, seeded
+from hepqml.models.kernels import as_kernel
 from hepqml.run.results import Results, verbatim
 from hepqml.study.claims import in_words
 from hepqml.study.comparison import CHANCE
@@ -76,15 +77,8 @@ def load_models(
             kind = "classifiers" if needs_labels(seeded(model, None)) else "detectors"
         if models not in (kind, "any"):
             raise InputError(f"{path.name}: {name} is a {kind[:-1]}, but this study takes {models}")
-    if hasattr(own.kernel, "num_qubits") and not callable(own.kernel):
-        from hepqml.quantum.circuit_kernel import CircuitKernel
-
-        return own._replace(kernel=CircuitKernel(own.kernel))
-    if own.kernel is not None and (isinstance(own.kernel, type) or not callable(own.kernel)):
-        raise InputError(
-            f"{path.name}: `kernel` must be a kernel, a circuit or a function of (X, Y)"
-        )
-    return own
+    with naming(path.name):
+        return own if own.kernel is None else own._replace(kernel=as_kernel(own.kernel))
 
 
 def _execute(path: Path) -> dict[str, Any]:

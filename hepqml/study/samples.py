@@ -1,8 +1,8 @@
 """The background and the signals that a study is given."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -259,21 +259,28 @@ def feature_counts(
     default : list of int
         Used if `n_features` is None, and lowered where the events have fewer columns.
     kernel : kernel, optional
-        If its circuit takes only some numbers of features, the default is limited to those.
+        If its circuit takes only some numbers of features, the default is limited to those,
+        and any other number is an error.
     """
     n_columns = samples.background.features.shape[1]
 
-    def fits(count: int) -> bool:
-        with suppress(InputError):
-            return not callable(getattr(kernel, "circuit", None)) or bool(kernel.circuit(count))
-        return False
+    def objection(count: int) -> str:
+        try:
+            if callable(getattr(kernel, "circuit", None)):
+                kernel.circuit(count)
+        except InputError as error:
+            return str(error)
+        return ""
 
     if n_features is None:
         usual = [min(count, n_columns) for count in default]
-        n_features = [*filter(fits, usual)] or [*filter(fits, range(1, n_columns + 1))][:1] or usual
+        any_that_fits = islice(filterfalse(objection, range(1, n_columns + 1)), 1)
+        n_features = [*filterfalse(objection, usual)] or [*any_that_fits] or usual
     if not n_features or min(n_features) < 1 or max(n_features) > n_columns:
         raise InputError(
             f"n_features={list(n_features)} must hold numbers of components from 1 to the "
             f"{n_columns} columns that the events have"
         )
+    for reason in filter(None, map(objection, n_features)):
+        raise InputError(f"n_features={list(n_features)} does not suit the kernel: {reason}")
     return sorted(set(n_features))

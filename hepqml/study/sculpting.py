@@ -42,10 +42,9 @@ def sculpting(
 
     shapes = {}
     for name, kept in ({"no cut": known} | cuts).items():
-        counts = np.histogram(
-            np.clip(values[kept & known], *ends), edges, weights=weights[kept & known]
-        )
-        counted = np.maximum(counts[0], 0)
+        rows = kept & known
+        counts = np.histogram(np.clip(values[rows], *ends), edges, weights=weights[rows])[0]
+        counted = np.maximum(counts, 0)
         shapes[name] = counted / (counted.sum() or np.nan)
     distances = [(name, jensenshannon(shapes["no cut"], shapes[name], base=2)) for name in cuts]
     del shapes["random cut"]

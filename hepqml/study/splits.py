@@ -13,17 +13,8 @@ from hepqml.errors import InputError
 from hepqml.models.scrambling_detector import against_scrambled, training_set
 from hepqml.run.results import Results
 from hepqml.scrambling import Rules, Strength
-from hepqml.splitting import split, unrelated
-from hepqml.study.samples import (
-    BACKGROUND,
-    SCRAMBLED,
-    Samples,
-    concatenate,
-    labelled,
-    weights_of,
-    with_meta,
-)
-from hepqml.weights import training_weights
+from hepqml.splitting import balanced, split, unrelated
+from hepqml.study.samples import BACKGROUND, SCRAMBLED, Samples, concatenate, labelled, with_meta
 
 MIN_PER_CLASS = 10
 MAX_OVERLAP = 0.95  # beyond this, the scatter between training sets says little about new ones
@@ -100,9 +91,7 @@ class Splits:
         """Return `n_events` labelled training events, or all, from every set, classes balanced."""
         whole = concatenate(self.training_sets)
         pairs = np.arange(len(whole)).reshape(len(self), -1, 2).swapaxes(0, 1)
-        events = whole.take(pairs.ravel()[:n_events])
-        weights = training_weights(events.features.to_numpy(), weights_of(events), events.labels)
-        return replace(events, weights=weights).take(weights > 0)
+        return balanced(whole.take(pairs.ravel()[:n_events]))
 
     def first(self, n_events: int) -> Self:
         """Return these splits with only `n_events` in each training set, both classes together."""
@@ -153,11 +142,14 @@ class Splits:
         results.table(name, saved, shown, caption=caption)
 
 
-def _require_sizes(n_training_sets: int, *sizes: int) -> None:
-    if n_training_sets < 1 or min(sizes) < MIN_PER_CLASS:
+def _largest(n_training_sets: int, n_train: int | Sequence[int], n_test: int) -> int:
+    """Check the sizes of a study, and return the events per class in its largest training set."""
+    sizes: list[int] = np.atleast_1d(n_train).tolist() or [0]
+    if n_training_sets < 1 or min(n_test, *sizes) < MIN_PER_CLASS:
         raise InputError(
             f"a study needs a training set, and {MIN_PER_CLASS} events per class in each set"
         )
+    return max(sizes)
 
 
 def scrambled_splits(
@@ -190,9 +182,8 @@ def scrambled_splits(
     seed : int
         Seeds the draws, the scrambling and the models.
     """
-    sizes = np.atleast_1d(n_train).tolist() or [0]
-    _require_sizes(n_training_sets, n_test, *sizes)
-    rng, groups, size = np.random.default_rng(seed), samples.background.groups, 2 * max(sizes)
+    size = 2 * _largest(n_training_sets, n_train, n_test)
+    rng, groups = np.random.default_rng(seed), samples.background.groups
     try:
         held_out = split(groups, [2 * n_test] * 2, rng)
         pool = unrelated(groups, *held_out)
@@ -259,9 +250,8 @@ def labelled_splits(
     """
     if not samples.signals:
         raise InputError("this study is supervised, so it needs a signal")
-    sizes = np.atleast_1d(n_train).tolist() or [0]
-    _require_sizes(n_training_sets, n_test, *sizes)
-    wanted = [n_test, n_test, *[max(sizes)] * n_training_sets]
+    size = _largest(n_training_sets, n_train, n_test)
+    wanted = [n_test, n_test, *[size] * n_training_sets]
     rng, signal, sets = np.random.default_rng(seed), next(iter(samples.signals)), []
     for name in (BACKGROUND, signal):
         try:
@@ -269,7 +259,7 @@ def labelled_splits(
         except InputError:
             raise InputError(
                 f"too few events: {name} has {len(samples[name]):,}, but {n_training_sets} "
-                f"training sets of {max(sizes):,} per class, and {n_test:,} each for validation "
+                f"training sets of {size:,} per class, and {n_test:,} each for validation "
                 f"and test, need {sum(wanted):,} independent ones"
             ) from None
     samples = samples.filled(training=np.concatenate(sets[0][2:]))
