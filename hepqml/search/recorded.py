@@ -176,4 +176,6 @@ def hashed(values: np.ndarray) -> np.ndarray:
 
 
 def among(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    return np.searchsorted(ordered, keys) < np.searchsorted(ordered, keys, side="right")
+    """Tell which keys are in a sorted array. Looking them up in order keeps it in the cache."""
+    wanted, inverse = np.unique(keys, return_inverse=True)
+    return (np.searchsorted(ordered, wanted) < np.searchsorted(ordered, wanted, "right"))[inverse]
