@@ -45,7 +45,12 @@ def draw_bins(ax: Axes, rows: pd.DataFrame, **labels: str) -> None:
     for flow, end, inner, side in (("underflow", 0, 1, -1), ("overflow", -1, -2, 1)):
         if np.isinf(edges[end]):
             edges[end] = edges[inner] + side * width
-            look = place | {"rotation": 90, "size": "x-small", "color": GREY, "ha": "center"}
+            look: dict[str, Any] = place | {
+                "rotation": 90,
+                "size": "x-small",
+                "color": GREY,
+                "ha": "center",
+            }
             ax.text(edges[end] - side * width / 2, 0.98, flow, **look)
 
     cells = ax.get_subplotspec().subgridspec(2, 1, height_ratios=(5, 2))  # type: ignore[union-attr]
