@@ -10,6 +10,8 @@ from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.weights import training_weights
 
+__all__ = ["halves"]
+
 
 def split(groups: np.ndarray, sizes: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
     """Return the positions of random sets of these sizes. No two sets share a group.
@@ -34,7 +36,10 @@ def unrelated(groups: np.ndarray, *sets: np.ndarray) -> np.ndarray:
 
 
 def halves(groups: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions of two random halves, which hold every event and share no group."""
+    """Return the positions of two random halves, which hold every event and share no group.
+
+    `groups` has a number for each event, as `Events.groups` does. `rng` is a NumPy generator.
+    """
     (first,) = split(groups, [len(groups) // 2], rng)
     in_first = np.isin(groups, groups[first])
     if in_first.all():

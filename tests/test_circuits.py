@@ -10,12 +10,12 @@ import pandas as pd
 import pennylane as qml
 import pytest
 from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter, ParameterVector, library
+from qiskit.circuit import Gate, Parameter, ParameterVector, library
 from qiskit.quantum_info import Pauli, Statevector, random_clifford, random_unitary
 from qiskit_aer import AerSimulator
 from sklearn.base import clone
 
-from hepqml import VQC, CircuitKernel, InputError, circuits
+from hepqml import QSVC, VQC, CircuitKernel, InputError, circuits, load_model, save_model
 from hepqml.metrics import target_alignment
 from hepqml.quantum import expectation, gram
 from hepqml.quantum.circuit_kernel import alignment
@@ -152,6 +152,9 @@ def nested():
     circuit.unitary(random_unitary(8, seed=0), [2, 0, 3])
     circuit.append(random_clifford(2, seed=0), [1, 2])
     circuit.append(library.QFTGate(3), [0, 1, 2])
+    circuit.append(library.PermutationGate([2, 0, 1]), [0, 1, 2])
+    for qubit, row in enumerate(np.eye(3, dtype=int).tolist()):  # zeros leave their traces
+        circuit.ry(sum(factor * feature for factor, feature in zip(row, x, strict=False)), qubit)
     circuit.barrier()
     circuit.append(inner.inverse().to_instruction(), [0, 2])
     circuit.rz(x[2], 1)
@@ -276,6 +279,7 @@ def test_pennylanes_kernels_scores_and_gradients(function):
         (lambda x: qml.X(0) if x[0] > 0 else None, "cannot apply greater"),
         (lambda x: qml.X(0) if x[0] else None, "same for every event"),
         (lambda x: qml.RX(float(x[0]), 0), "plain number"),
+        (lambda x: qml.RX(qml.numpy.array(0.3) * x[0], 0), "pennylane.numpy"),
     ],
 )
 def test_what_pennylane_cannot_hand_over_is_named(function, cause):
@@ -300,6 +304,8 @@ def spoilt(change):
         (library.zz_feature_map(2), None, 3, "takes 2 features, but the events have 3"),
         (library.efficient_su2(2), None, 2, "takes 16 features"),
         (circuits.reuploading(2), [1, 2], 2, "has 24 weights, not 2"),
+        (spoilt(lambda c: c.append(Gate("opaque", 1, []), [0])), None, 2, '"opaque"'),
+        (CircuitKernel(circuits.belis), None, 2, "expected a Qiskit circuit"),
         (QuantumCircuit(2), None, 2, "no parameter"),
         (lambda x: qml.RX(x[0], 0), None, 2, "from_pennylane"),
         ("belis", None, 2, "expected a Qiskit circuit"),
@@ -372,3 +378,37 @@ def test_raw_units_are_refused_unless_the_circuit_scales_them(disc):
     second = circuit.parameters[-1]
     scaled = circuit.assign_parameters({second: second / 100})
     assert VQC(circuit=scaled, random_state=0).fit(X * [1, 100], y).score(X * [1, 100], y) > 0.9
+
+
+def test_a_trained_kernel_is_saved_alone_and_keeps_its_order_of_columns(disc, tmp_path):
+    X, y = pd.DataFrame(disc[0][:50], columns=["a", "b"]), disc[1][:50]
+    kernel = CircuitKernel(circuits.reuploading, max_iter=1).fit(X, y)
+    save_model(kernel, tmp_path / "kernel.skops")
+    close(load_model(tmp_path / "kernel.skops")(X), kernel(X))
+    with pytest.raises(InputError, match="another order"):
+        QSVC(kernel).fit(X[["b", "a"]], y)
+    with pytest.raises(InputError, match="complex"):
+        kernel(1j * X)
+
+
+def test_gates_that_are_added_after_a_fit_leave_the_model_alone(disc):
+    circuit = circuits.belis(2)
+    model = QSVC(circuit).fit(*disc)
+    before = model.decision_function(disc[0])
+    circuit.rx(3 * circuit.parameters[0], 0)
+    close(model.decision_function(disc[0]), before)
+
+
+@pytest.mark.parametrize(("wires", "name"), [((1, 0), "feature"), ((0, 1), "weight")])
+def test_a_vqc_refuses_a_circuit_whose_score_cannot_change(disc, wires, name):
+    circuit = QuantumCircuit(2)
+    circuit.ry(ParameterVector("x", 2)[0], wires[0])
+    circuit.ry(Parameter("w"), wires[1])
+    with pytest.raises(InputError, match=f"no {name} can affect"):
+        VQC(circuit=circuit).fit(*disc)
+
+
+@pytest.mark.parametrize("maker", [circuits.belis, partial(circuits.belis, reps=1), lambda n: n])
+def test_a_function_that_makes_circuits_is_no_kernel(disc, maker):
+    with pytest.raises(InputError, match="goes in CircuitKernel"):
+        QSVC(maker).fit(*disc)

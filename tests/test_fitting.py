@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 from qiskit.quantum_info import Statevector
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import HistGradientBoostingClassifier, IsolationForest, RandomForestClassifier
+from sklearn.feature_selection import RFECV
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.mixture import GaussianMixture
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -31,6 +33,7 @@ from hepqml import (
     circuits,
     selection,
 )
+from hepqml.circuits import amplitudes
 from hepqml.models.baselines import Mahalanobis, Neighbours
 from hepqml.models.fitting import fit, score
 from hepqml.models.scrambling_detector import against_scrambled
@@ -360,3 +363,41 @@ def test_the_detectors_take_a_circuit(kernel):
         assert used.circuit(4).num_qubits == 2
     model = fit(AnomalyDetector(kernel=kernel), BACKGROUND[400:800], random_state=0)
     assert roc_auc_score(RARE, score(model, MIXED)) > 0.95
+
+
+@pytest.fixture(scope="module")
+def rare_signal():
+    y = np.arange(550) % 11 == 0
+    return np.random.default_rng(0).normal(size=(550, 4)) + 0.8 * y[:, None], y
+
+
+def test_repeated_events_do_not_mislead_a_steps_cross_validation(rare_signal):
+    cv = StratifiedKFold(3, shuffle=True, random_state=0)
+    pipeline = make_pipeline(StandardScaler(), SVC())
+    search = fit(GridSearchCV(pipeline, {"svc__gamma": [0.03, 10]}, cv=cv), *rare_signal)
+    assert search.best_params_ == {"svc__gamma": 0.03}
+    assert isinstance(search.cv, StratifiedKFold)
+
+
+@pytest.mark.parametrize("wrapper", [OneVsRestClassifier, RFECV])
+def test_wrappers_that_refuse_weights_still_balance_the_classes(rare_signal, wrapper):
+    X, y = rare_signal
+    assert fit(wrapper(LogisticRegression()), X, y).predict(X[y]).mean() > 0.7
+
+
+def test_a_rare_value_that_recurs_is_not_anomalous():
+    X = np.random.default_rng(0).normal(91, 1, (1000, 2))
+    X[:8, 0] = 0
+    absent, shifted = AnomalyDetector(random_state=0).fit(X).anomaly_score([[0, 91], [95, 91]])
+    assert absent < shifted
+
+
+def test_a_small_gamma_does_not_excuse_products_of_raw_units(rare_signal):
+    X, y = 400 + 100 * rare_signal[0], rare_signal[1]
+    with pytest.raises(InputError, match="takes angles"):
+        QSVC(QuantumKernel(0.01)).fit(X, y)
+    assert QSVC(QuantumKernel(0.005, "none")).fit(X, y).score(X, y) > 0.7
+
+
+def test_the_anomaly_detector_takes_a_kernel_that_ignores_the_scale(rare_signal):
+    assert AnomalyDetector(kernel=amplitudes(4), random_state=0).fit(rare_signal[0]).gamma_ == 1

@@ -42,7 +42,9 @@ def unmasked(X: Any) -> Any:
 def finite_matrix(X: Any) -> np.ndarray:
     """Return X as float64, of shape (events, features)."""
     try:
-        values = np.asarray(unmasked(X), dtype=float)
+        if np.iscomplexobj(values := np.asarray(unmasked(X))):
+            raise TypeError("they are complex")
+        values = values.astype(float, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"features must be real numbers: {error}") from None
     if values.ndim != 2 or 0 in values.shape:

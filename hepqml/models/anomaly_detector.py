@@ -117,10 +117,11 @@ class AnomalyDetector(ImputingDetector):
             angles = self._angles(probe, gamma)
             return float(matrix(self._kernel(gamma), angles, angles).mean())
 
-        if self._scales_angles and abs((alike := mean_kernel(MIN_GAMMA)) - 1) > 0.05:
+        gamma, some = 1.0, self._angles(probe[:10], 1.0)
+        if abs((alike := matrix(self._kernel(gamma), some, some).diagonal().mean()) - 1) > 0.05:
             raise InputError(f"the kernel of two like events must be 1, but it is {alike:.3g}")
-        gamma = 1.0
-        if mean_kernel(gamma) < MEAN_KERNEL:
+        # An amplitude encoding is the same at every scale, and then gamma stays 1.
+        if mean_kernel(gamma) < MEAN_KERNEL < mean_kernel(MIN_GAMMA):
             gamma = brentq(lambda g: mean_kernel(g) - MEAN_KERNEL, MIN_GAMMA, 1, xtol=1e-4)
         self.gamma_, self.kernel_ = gamma, self._kernel(gamma)
         angles = self._angles(standard, gamma)

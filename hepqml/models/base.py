@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -23,6 +24,7 @@ from hepqml._support.validation import (
 )
 from hepqml.data.events import Events, JetImages
 from hepqml.errors import InputError
+from hepqml.quantum.gates import is_circuit
 from hepqml.weights import training_weights
 
 
@@ -48,7 +50,8 @@ def require_background(X: Any) -> None:
 def copied(kernel: Any) -> Any:
     """Return a copy that keeps what the kernel has learnt, which `clone` would forget."""
     if not hasattr(kernel, "get_params"):
-        return kernel
+        # The user may go on adding gates to a circuit, which must not change a fitted model.
+        return deepcopy(kernel) if is_circuit(kernel) else kernel
     copy = clone(kernel)
     vars(copy).update({name: copied(value) for name, value in vars(kernel).items()})
     return copy

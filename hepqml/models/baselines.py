@@ -15,6 +15,8 @@ from hepqml.data.events import Events
 from hepqml.models.base import Detector
 from hepqml.weights import unweighted
 
+__all__ = ["Autoencoder", "Forest", "Mahalanobis", "Mixture", "Neighbours"]
+
 AUTOENCODER_EPOCHS = 30
 
 
@@ -30,7 +32,7 @@ class Baseline(Detector):
 
 
 class Forest(Baseline):
-    """scikit-learn's isolation forest, with its default settings."""
+    """scikit-learn's isolation forest, with its default settings and the seed `random_state`."""
 
     def __init__(self, random_state: Any = None) -> None:
         self.random_state = random_state
@@ -61,7 +63,10 @@ class Mahalanobis(Baseline):
 
 
 class Mixture(Baseline):
-    """scikit-learn's Gaussian mixture of four components, on standardised features."""
+    """scikit-learn's Gaussian mixture of four components, on standardised features.
+
+    `random_state` seeds the start of its fit.
+    """
 
     def __init__(self, random_state: Any = None) -> None:
         self.random_state = random_state
@@ -89,7 +94,11 @@ class Neighbours(Baseline):
 
 
 class Autoencoder(Baseline):
-    """The squared error of a network that has learnt to rebuild the background from 8 numbers."""
+    """The squared error of a network that has learnt to rebuild the background from 8 numbers.
+
+    With `standardise`, each feature is first divided by its standard deviation. `random_state`
+    seeds the network.
+    """
 
     def __init__(self, standardise: bool = True, random_state: Any = None) -> None:
         self.standardise = standardise

@@ -1,6 +1,8 @@
 """Fit and score any scikit-learn estimator or pipeline, in one way."""
 
-from inspect import signature
+from collections.abc import Iterator
+from contextlib import contextmanager
+from inspect import signature, unwrap
 from numbers import Integral
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detector
+from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 
 from hepqml._support.validation import (
@@ -35,7 +38,7 @@ def fit(
 
     Negative weights are resampled, and the classes are given the same total weight. Every step
     that takes `sample_weight` then gets the weights. If the last step does not, it gets each
-    event about as often as its weight says.
+    event about as often as its weight says. A step with a `cv` keeps an event's copies in one fold.
 
     Parameters
     ----------
@@ -73,9 +76,11 @@ def fit(
     rows = np.flatnonzero(weights)
     if not takes(steps[-1], "sample_weight"):
         rows, weights = rows[unweighted(weights[rows])], np.ones(len(weights))
-    # Our own estimators keep related events together in a split. The raw features tell them best.
+    # A split inside a step must keep related events together. The raw features tell them best.
     ours = data.ndim == 2 and any(isinstance(step, Estimator) for step in steps)
-    meta = pd.DataFrame({"generator_event": groups_of(X, data)[rows]} if ours else {})
+    grouped = ours or (data.ndim == 2 and any(map(cross_validates, steps)))
+    groups = groups_of(X, data)[rows] if grouped else rows
+    meta = pd.DataFrame({"generator_event": groups})
     data = data.iloc[rows] if isinstance(data, pd.DataFrame) else data[rows]
     y, weights = None if y is None else y[rows], weights[rows]
     remember_columns(steps[0], data)
@@ -87,15 +92,38 @@ def fit(
         if ours and isinstance(step, Estimator) and np.ndim(data) == 2:
             given = Events(pd.DataFrame(data, copy=False).reset_index(drop=True), meta=meta)
         arguments = (given,) if y is None and not takes(step, "y") else (given, y)
-        if position == len(steps):
-            step.fit(*arguments, **options)
-        elif hasattr(step, "fit_transform"):
-            data = step.fit_transform(*arguments, **options)
-        else:
-            data = step.fit(*arguments, **options).transform(data)
+        with grouped_folds(step, groups, y):
+            if position == len(steps):
+                step.fit(*arguments, **options)
+            elif hasattr(step, "fit_transform"):
+                data = step.fit_transform(*arguments, **options)
+            else:
+                data = step.fit(*arguments, **options).transform(data)
         if held and any(validation_argument(later) for later in steps[position:]):
             held = step.transform(held[0]), *held[1:]
     return model
+
+
+def cross_validates(step: Any) -> bool:
+    """Tell whether another library's step makes its own folds, and would take ours instead."""
+    cv = getattr(step, "cv", "")
+    splits = cv is None or isinstance(cv, Integral) or hasattr(cv, "get_n_splits")
+    fits_models = hasattr(step, "estimator") or is_classifier(step) if splits else False
+    return fits_models and not isinstance(step, Estimator)
+
+
+@contextmanager
+def grouped_folds(step: Any, groups: np.ndarray, y: Any) -> Iterator[None]:
+    """Let the step's `cv` split the groups. Copies in two folds would reward learning by heart."""
+    if not cross_validates(step) or len(np.unique(groups)) == len(groups):
+        yield
+        return
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    given, labels = step.cv, None if y is None else y[first]
+    folds = check_cv(given, labels, classifier=y is not None).split(first, labels)
+    step.cv = [tuple(np.flatnonzero(np.isin(group, part)) for part in fold) for fold in folds]
+    yield
+    step.cv = given
 
 
 def score(model: Any, X: Any) -> np.ndarray:
@@ -208,8 +236,11 @@ def takes(step: Any, name: str) -> bool:
     """Tell whether `step.fit` takes this argument, or hands it on to an estimator that does."""
     parameters = signature(step.fit).parameters
     hands_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    inner = getattr(step, "estimator", None)
-    return name in parameters or (hands_on and inner is not None and takes(inner, name))
+    if name in parameters or not hands_on or getattr(step, "estimator", None) is None:
+        return name in parameters
+    # Many of scikit-learn's wrappers refuse all such arguments, unless metadata routing is set up.
+    refuses = "_raise_for_params" in unwrap(step.fit).__code__.co_names
+    return not refuses and takes(step.estimator, name)
 
 
 def validation_events(given: Any, training: Any) -> tuple[Any, ...] | None:

@@ -1,7 +1,7 @@
 """What a model accepts as its kernel."""
 
 from collections.abc import Callable
-from inspect import isfunction, signature
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,11 @@ def as_kernel(given: Any) -> Any:
         return QuantumKernel()
     if is_circuit(given):
         return CircuitKernel(given)
-    makes_circuits = isfunction(given) and "n_features" in signature(given).parameters
-    if not callable(given) or isinstance(given, type) or makes_circuits:
+    try:
+        takes_pairs = "n_features" not in signature(given).bind("X", "Y").arguments
+    except TypeError:
+        takes_pairs = False
+    if isinstance(given, type) or not takes_pairs:
         raise InputError(
             "kernel must be a kernel such as QuantumKernel(), a Qiskit circuit, or a function of "
             f"(X, Y), not {given!r}. A function that makes circuits goes in CircuitKernel(...)"

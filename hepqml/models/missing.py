@@ -15,7 +15,7 @@ from hepqml.errors import InputError
 from hepqml.models.base import Detector
 
 GAP = 10  # how many times farther from the centre than all other values a corrupt value lies
-LARGE = 999  # such a value is a placeholder if it recurs, however it is spelt
+LARGE = 999  # such a value is a placeholder if it recurs, even in many events
 MAX_CORRUPT = 0.01  # as a fraction of the events; more of them are a part of the background
 
 
@@ -38,10 +38,13 @@ class ImputingDetector(Detector):
                 raise InputError(f"column {events.features.columns[number]} is NaN in every event")
             far, counts = np.unique(column[far_apart(column)], return_counts=True)
             found = {*placeholders(column), *far[(counts > 1) & (abs(far) >= LARGE)].tolist()}
-            self.placeholders_ += [(number, value) for value in sorted(found)]
             column[:] = without(column, found)
             if (corrupt := far_apart(column)).mean() <= MAX_CORRUPT:
+                # One that recurs would be absent from the model, but common in the background.
+                far, counts = np.unique(column[corrupt], return_counts=True)
+                found.update(far[counts > 1].tolist())
                 column[corrupt] = np.nan
+            self.placeholders_ += [(number, value) for value in sorted(found)]
         self.medians_ = np.nanquantile(values, 0.5, axis=0, method="lower")
         filled = pd.DataFrame(self._filled(values), columns=events.features.columns)
         return replace(events, features=filled)

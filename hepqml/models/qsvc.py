@@ -44,8 +44,10 @@ class KernelMachine(Estimator):
             gram, training = training[:, used], training[:, :0]
         else:
             kernel = as_kernel(kernel)
+            names = getattr(self, "feature_names_in_", None)
+            if names is not None and hasattr(kernel, "require_order"):
+                kernel.require_order(names)
             if self.check_angles and hasattr(kernel, "bandwidths"):
-                names = getattr(self, "feature_names_in_", None)
                 require_angles(training, names, kernel.bandwidths(training))
             if len(training) <= self.max_exact:
                 known = self._has_gram_of(kernel, training)

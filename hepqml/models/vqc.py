@@ -118,8 +118,8 @@ class VQC(BinaryClassifier):
         classes, target, weights = self._classes(X, y, sample_weight, angles)
         rng, used = np.random.default_rng(self.random_state), np.flatnonzero(weights > 0)
         gates = None if self.circuit is None else gate_list(self.circuit, angles.shape[1])
-        if gates and not gates.weights:
-            raise InputError('the circuit has no weights to train, but only the features "x"')
+        if gates:
+            expectation.require_trainable(gates)
         shape = len(gates.weights) if gates else (self.n_layers, angles.shape[1], 3)
         start = 0.01 * rng.standard_normal(shape)
         if self.check_angles:

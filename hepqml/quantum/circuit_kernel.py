@@ -10,6 +10,7 @@ from hepqml._support.memory import require_memory
 from hepqml._support.validation import (
     event_weights,
     finite_matrix,
+    listed,
     require_between,
     require_columns,
     require_whole,
@@ -62,7 +63,8 @@ class CircuitKernel(FidelityKernel):
     (5, 5)
     """
 
-    _names: Sequence[object] = ()
+    _names: Sequence[object] = ()  # of the columns that `fit` saw
+    _n_features: int | None = None
 
     def __init__(
         self,
@@ -137,6 +139,7 @@ class CircuitKernel(FidelityKernel):
             loss, np.array(start.weights), self.learning_rate, self.max_iter
         )
         self.alignments_, self._names = -losses, list(getattr(X, "columns", []))
+        self._n_features = values.shape[1]
         return self
 
     def _checked(self, X: Any, Y: Any) -> tuple[Circuit, np.ndarray, np.ndarray]:
@@ -145,10 +148,18 @@ class CircuitKernel(FidelityKernel):
             X = require_columns(X, self._names, "X", "the training events")
         return super()._checked(X, Y)
 
+    def require_order(self, names: Sequence[object]) -> None:
+        """Refuse a model's columns if they are those of `fit` in another order."""
+        if hasattr(self, "weights_") and {*names} == {*self._names} and [*names] != self._names:
+            raise InputError(
+                f"the kernel was trained on the columns {listed(self._names)}, but the model has "
+                "them in another order. Fit both on the same order"
+            )
+
     def storable(self, n_features: int | None) -> Self:
         """Return a copy that holds no code, but only the gates for this number of features."""
         plain = self.__sklearn_clone__()
-        plain._circuit = gate_list(self._circuit, n_features)
+        plain._circuit = gate_list(self._circuit, n_features or self._n_features)
         return plain
 
     def __sklearn_clone__(self) -> Self:

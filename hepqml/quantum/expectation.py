@@ -12,6 +12,7 @@ from hepqml.errors import InputError
 from hepqml.quantum.ansatz import Ansatz
 from hepqml.quantum.gates import GateList
 from hepqml.quantum.program import Program, compiled
+from hepqml.quantum.tape import ON_EVENT, ON_WEIGHTS
 from hepqml.quantum.training import Loss
 
 MAX_QUBITS = 20
@@ -32,6 +33,20 @@ def trainable(circuit: GateList, measured: range) -> Program:
     what = f"training on {program.n_qubits} qubits"
     require_memory(thread_count() * program.scratch_bytes, what, "Select some features first.")
     return program
+
+
+def require_trainable(circuit: GateList) -> None:
+    """Refuse a circuit whose score is the same for all events, or for all weights."""
+    if not circuit.weights:
+        raise InputError('the circuit has no weights to train, but only the features "x"')
+    program = trainable(circuit, circuit.measured)
+    used = [program.tape.rows[angle][4] for step in program.steps for _, angle in step.rotations]
+    for kind, name in ((ON_EVENT, "feature"), (ON_WEIGHTS, "weight")):
+        if not any(dependence & kind for dependence in used):
+            raise InputError(
+                f"the score is <Z> of qubit 0, but no {name} can affect that qubit. Add gates that "
+                "connect it to the others, or give the number 0 to the qubit that is measured"
+            )
 
 
 def evaluator(ansatz: Ansatz | GateList, X: np.ndarray) -> "States":

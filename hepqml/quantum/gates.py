@@ -75,7 +75,8 @@ def is_circuit(candidate: Any) -> bool:
 
 def gate_list(circuit: Any, n_features: int | None = None) -> GateList:
     """Return the gates of a circuit, or of a function's circuit for this number of features."""
-    if callable(circuit) and not hasattr(circuit, "device"):  # a QNode has a device
+    # A QNode, which has a device, and a kernel can be called too.
+    if callable(circuit) and not (hasattr(circuit, "device") or hasattr(circuit, "get_params")):
         try:
             circuit = circuit(n_features)
         except (TypeError, IndexError) as error:

@@ -39,7 +39,10 @@ class Kernel(BaseEstimator, ABC):
             return np.zeros(X.shape[1])  # a subclass may do anything to its events first
         circuit = self._simulated(X.shape[1])
         if isinstance(circuit, FeatureMap):
-            return np.full(X.shape[1], 2 * abs(circuit.gamma))
+            factors, (first, second) = np.ones(X.shape[1]), circuit.pairs.T
+            sizes = np.median(abs(X), axis=0) / np.pi  # a ZZ gate turns by a product of features
+            np.maximum.at(factors, np.r_[first, second], sizes[np.r_[second, first]])
+            return 2 * abs(circuit.gamma) * factors
         return bandwidths(circuit, X)
 
     def _simulated(self, n_features: int) -> Circuit:

@@ -101,5 +101,6 @@ def _circuit(operations: list[Any], wires: list[Any]) -> QuantumCircuit:
 
 
 def _value(term: Any) -> Any:
-    term = np.asarray(term, object).item()
+    if (term := np.asarray(term, object).item()) is NotImplemented:
+        raise InputError("the function's constants must come from numpy, not from pennylane.numpy")
     return term.expression if isinstance(term, Symbol) else np.asarray(term).item()

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import Gate as QiskitGate
-from qiskit.circuit import Instruction, ParameterExpression, ParameterVector, QuantumCircuit
+from qiskit.circuit import ParameterExpression, ParameterVector, QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
+from qiskit.transpiler import TranspilerError
 from qiskit.transpiler.passes import HighLevelSynthesis
 
 from hepqml.errors import InputError
@@ -70,27 +71,37 @@ def _unrolled(circuit: QuantumCircuit, places: Sequence[int]) -> Iterator[Gate]:
         known = name in GATES and step.is_standard_gate()
         if known or name == "measure" or isinstance(step.operation, Amplitudes):
             yield name, qubits, tuple(step.params)
-        elif not isinstance(step.operation, Instruction):  # a Clifford, or an annotated operation
-            alone = QuantumCircuit(len(qubits))
-            alone.append(step.operation, alone.qubits)
-            synthesis = HighLevelSynthesis(basis_gates=list(STANDARD), qubits_initially_zero=False)
-            yield from _unrolled(synthesis(alone), qubits)
-        elif step.operation.definition is not None:
-            yield from _unrolled(step.operation.definition, qubits)
-        elif name not in IGNORED:
-            cause = (
-                "depends on a mid-circuit measurement or loops" if step.is_control_flow() else ""
-            )
+        elif step.is_control_flow() or name == "reset":
             raise InputError(
-                f'the circuit has the instruction "{name}", which {cause or "is no unitary gate"}. '
+                f'the circuit has the instruction "{name}", which is no unitary gate. '
                 "Only unitary circuits can be used"
             )
+        elif name not in IGNORED or getattr(step.operation, "definition", None):
+            yield from _unrolled(_definition(step.operation), qubits)
+
+
+def _definition(operation: Any) -> QuantumCircuit:
+    """A Clifford, a permutation or an annotated operation has none, and must be synthesised."""
+    try:
+        if (definition := getattr(operation, "definition", None)) is not None:
+            return definition
+        alone = QuantumCircuit(operation.num_qubits, operation.num_clbits)
+        alone.append(operation, alone.qubits, alone.clbits)
+        definition = HighLevelSynthesis(basis_gates=[*STANDARD], qubits_initially_zero=False)(alone)
+        if definition != alone:
+            return definition
+    except (TranspilerError, TypeError):
+        pass
+    raise InputError(
+        f'the circuit has the instruction "{operation.name}", which Qiskit cannot turn into gates'
+    )
 
 
 def _angle(value: Any, leaves: dict[Any, Angle]) -> Angle:
     """Qiskit's QPY format lists an expression's operations in reverse Polish notation."""
     if isinstance(value, ParameterExpression) and value.parameters:
-        if value.is_symbol():
+        # 0 * a + b is also a symbol, whose parameters still include a.
+        if value.is_symbol() and len(value.parameters) == 1:
             return leaves[next(iter(value.parameters))]
         stack = list[Angle]()
         for step in value._qpy_replay:
