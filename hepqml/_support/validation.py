@@ -71,6 +71,8 @@ def require_angles(
 
     `bandwidths` are the radians per unit of each column, for a circuit that scales its inputs down.
     """
+    if np.ptp(values) <= 2 * np.pi * MAX_TURNS:  # the usual case needs no quantiles
+        return
     low, high = np.quantile(values, [0.05, 0.95], axis=0)
     turns = (high - low) * np.minimum(bandwidths, 1) / (2 * np.pi)
     if len(wide := np.flatnonzero(turns > MAX_TURNS)):

@@ -36,7 +36,13 @@ def own_weights(X: Any, weights: ArrayLike | None, n_events: int) -> np.ndarray:
 
 def groups_of(X: Any, values: np.ndarray) -> np.ndarray:
     """Return a number that copies and re-decays of an event share. A split keeps them together."""
-    return (X if isinstance(X, Events) else Events(pd.DataFrame(values))).groups
+    if isinstance(X, Events):
+        return X.groups
+    if isinstance(values, np.ndarray) and values.dtype == float and abs(values).max() < 1e30:
+        sums = values.astype(np.float32).astype(float).sum(axis=1)
+        if len(np.unique(sums)) == len(sums):  # then there are no copies, even in single precision
+            return np.arange(len(sums))
+    return Events(pd.DataFrame(values).select_dtypes(["number", "bool"])).groups
 
 
 def require_background(X: Any) -> None:

@@ -92,7 +92,8 @@ def conclusion(paired: pd.DataFrame, control: str, losses: pd.DataFrame, more: l
     ahead, behind, _ = study.tally(against)
     verdict = f"The circuit cannot be told apart from the {control}, so it shows no gain here."
     if ahead:
-        verdict = f"The circuit does better than the {control} here, when it is simulated exactly."
+        winner = against["first"][against.low > 0].iloc[0]
+        verdict = f"The {winner} does better than the {control} here, when it is simulated exactly."
     elif behind == len(against):
         verdict = f"The circuit does worse than the {control} here."
     lines = [
@@ -104,6 +105,9 @@ def conclusion(paired: pd.DataFrame, control: str, losses: pd.DataFrame, more: l
     if not lost:
         noise = "In the smaller study of noise, no loss of AUC is beyond its uncertainty."
     return (
-        f"**{verdict}** These are the differences in AUC, with 95% intervals:\n\n"
+        f"**{verdict}** The {control} is the classical control, with a Gaussian kernel, and the ZZ "
+        "map is the circuit of Schuhmacher et al. The measure is the area under the ROC curve "
+        "(AUC), for which 0.5 is chance and 1 is perfect. These are its differences, with 95% "
+        "intervals:\n\n"
         f"{study.bullets(lines)}\n\n{' '.join(more)} {noise}"
     )

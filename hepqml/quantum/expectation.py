@@ -97,7 +97,8 @@ class Polynomial(States):
         super().__init__(ansatz, X)
         self.n_qubits, self.terms = ansatz.n_qubits, Monomials(X, 2)
         self.basis = np.pi * (np.arange(2**self.n_qubits)[:, None] >> np.arange(self.n_qubits) & 1)
-        self.term_of_entry, self.signs = _product_index(self.n_qubits, 1), np.tile(self.outcomes, 2)
+        self.term_of_entry = _product_index(self.n_qubits, 1)
+        self.signs = np.tile(self.outcomes, (len(self.basis), 2))
 
     def scores(self, weights: np.ndarray) -> np.ndarray:
         return self.terms.values(self._fold(weights)[0])
@@ -108,8 +109,8 @@ class Polynomial(States):
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             coefficients, columns, measured = self._fold(weights)
             value, slopes = in_coefficients(coefficients)
-            by_column = (slopes.take(self.term_of_entry) @ measured).reshape(columns.shape)
-            return value, 2 * self.program.gradient(self.basis, weights, columns, by_column)
+            by_column = slopes[self.term_of_entry].dot(measured).reshape(columns.shape)
+            return value, self.program.gradient(self.basis, weights, columns, by_column)
 
         return loss
 
@@ -118,27 +119,28 @@ class Polynomial(States):
         columns = self.program.states(self.basis, weights)
         flat = columns.reshape(len(columns), -1)
         measured = flat * self.signs
-        observable = measured @ flat.T
+        observable = measured.dot(flat.T)  # for small arrays, quicker than @
         return np.bincount(self.term_of_entry.ravel(), observable.ravel()), columns, measured
 
     def _loss_in_coefficients(self, targets: np.ndarray, fractions: np.ndarray) -> Loss:
+        """Its slopes are doubled, since the coefficients are quadratic in the columns."""
         if self.n_qubits > MAX_MOMENT_QUBITS:
 
             def from_events(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
                 errors = self.terms.values(coefficients) - targets
-                return fractions @ errors**2, self.terms.sums(2 * fractions * errors)
+                return fractions @ errors**2, self.terms.sums(4 * fractions * errors)
 
             return from_events
 
         # The loss is quadratic in the coefficients. Given its moments, it needs no events.
         blocks = (slice(first, first + BLOCK) for first in range(0, len(self.X), BLOCK))
         sums: Any = sum(Monomials(self.X[rows], 4).sums(fractions[rows]) for rows in blocks)
-        moments = sums[_product_index(self.n_qubits, 2)]
+        moments = sums[_product_index(self.n_qubits, 2)].T  # symmetric, and now in Fortran's order
         linear, constant = self.terms.sums(fractions * targets), fractions @ targets**2
 
         def from_moments(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-            half = dsymv(1.0, moments.T, coefficients, -1.0, linear)  # it reads only one triangle
-            return coefficients @ (half - linear) + constant, 2 * half
+            slopes = dsymv(4.0, moments, coefficients, -4.0, linear)  # it reads only one triangle
+            return coefficients.dot(slopes) / 4 - coefficients.dot(linear) + constant, slopes
 
         return from_moments
 
@@ -168,7 +170,7 @@ class Monomials:
 
     def values(self, coefficients: np.ndarray) -> np.ndarray:
         """The polynomial with these coefficients, at each event."""
-        partial = coefficients.reshape(len(self.high), -1).T @ self.high
+        partial = coefficients.reshape(len(self.high), -1).T.dot(self.high)
         return np.asarray(np.einsum("te,te->e", partial, self.low))
 
     def sums(self, weights: np.ndarray) -> np.ndarray:
