@@ -36,17 +36,19 @@ def open_service(backend: str | IBMBackend) -> QiskitRuntimeService:
 
 def instances(service: QiskitRuntimeService) -> list[dict[str, Any]]:
     """Return the instance that the account names, or else all that it has access to."""
-    return [i for i in service.instances() if i["crn"] in service._backends_info_per_instance]
+    return [i for i in service.instances() if i["crn"] in service._api_clients]
 
 
 def find_device(service: QiskitRuntimeService, name: str, plan: str | None) -> IBMBackend:
     with service_errors(service, f"find {name}"):
         if plan is None:
             return service.backend(name)  # the runtime tries the free instances first
-        for instance in (i for i in instances(service) if i["plan"] == plan):
+        # The saved account's region, tags and preferred plans may rule some instances out.
+        eligible = service._backend_instance_groups or instances(service)
+        for instance in (i for i in eligible if i["plan"] == plan):
             if found := service.backends(name, instance=instance["crn"]):
                 return found[0]
-        plans = ", ".join(sorted({instance["plan"] for instance in instances(service)}))
+        plans = ", ".join(sorted({instance["plan"] for instance in eligible}))
         raise InputError(f"your account has no {name} on the plan {plan!r}. Its plans: {plans}")
 
 

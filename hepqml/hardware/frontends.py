@@ -319,10 +319,11 @@ class DeviceVQC(OnDevice):
     def _score(self) -> Device:
         if not hasattr(self.vqc, "weights_") or not hasattr(self.vqc, "ansatz_"):
             raise InputError(f"DeviceVQC needs a VQC that is fitted, not {self.vqc!r}")
-        scoring = next(kind for kind in type(self.vqc).__mro__ if "decision_function" in vars(kind))
-        if "ansatz_" not in vars(scoring):
+        kind = type(self.vqc)
+        base = next((each for each in kind.__mro__[::-1] if "ansatz_" in vars(each)), None)
+        if base is None or kind.decision_function is not base.decision_function:
             raise InputError(
-                f"{scoring.__name__} has a decision_function of its own, which a device cannot "
+                f"{kind.__name__} has a decision_function of its own, which a device cannot "
                 "run. To run another circuit, use VQC(circuit=...)"
             )
         return self._device(Score(self.vqc.ansatz_, np.asarray(self.vqc.weights_)))

@@ -16,13 +16,16 @@ from tqdm import tqdm
 
 from hepqml.errors import DeviceError
 from hepqml.hardware.account import instances, redacted, service_errors
-from hepqml.hardware.store import ACTIVE, FAILED, Attempt, Job, JobStore
+from hepqml.hardware.cost import Budget
+from hepqml.hardware.store import FAILED, Attempt, Job, JobStore
 from hepqml.hardware.transpiling import layout, parameter_values
 
 LONGEST_PAUSE = 15  # seconds between two looks at the queue
 RATE_LIMIT_PAUSE, RATE_LIMIT_TRIES = 61, 3
 FREE_LIFETIME, PAID_LIFETIME = 600, 8 * 3600  # seconds, from IBM's guide "Run jobs in a batch"
-INVALID, BATCH_EXPIRED = r"code (1002|1003|1005|1517|3211)\b", "code 1217"  # IBM's error codes
+# IBM's error codes for a job that is not valid, and for an outage or an expired batch.
+INVALID = r"code (1002|1003|1005|1517|3211)\b"
+TEMPORARY = r"code (1000|1004|1006|1008|1010|1011|1012|1217)\b"
 RESUME = "Run it again to go on; the jobs that were sent are found again"
 
 
@@ -49,7 +52,9 @@ class Runtime:
                     self.store.record(job)
             self._update(self.store.jobs.values())
 
-    def send(self, jobs: list[Job], backend: IBMBackend, free: bool, private: bool) -> None:
+    def send(
+        self, jobs: list[Job], backend: IBMBackend, budget: Budget, free: bool, private: bool
+    ) -> None:
         """Send the last attempt of each job, without waiting for any."""
         # A batch's lifetime is on the wall clock, and other work can run between its jobs.
         room = (FREE_LIFETIME if free else PAID_LIFETIME) // 2
@@ -57,6 +62,11 @@ class Runtime:
         for start in range(0, len(jobs), size):
             with service_errors(self.service, f"send every job. {RESUME}"), Batch(backend) as batch:
                 for job in jobs[start : start + size]:
+                    if budget.left < 0:
+                        raise DeviceError(
+                            "the runtime repeated a request after a server error, and the extra "
+                            f"copies of a job may have used up the budget. {RESUME}"
+                        )
                     self._send(job, batch, private)
 
     def _send(self, job: Job, batch: Batch, private: bool) -> None:
@@ -70,7 +80,7 @@ class Runtime:
             # After a server error the runtime repeats its request, and each may have made a job.
             with suppress(Exception):  # the next synchronisation looks again
                 self._search(job.tag)
-                if sum(attempt.status in ACTIVE for attempt in job.attempts) > 1:
+                if sum(attempt.active for attempt in job.attempts) > 1:
                     self._update([job])
 
     def wait(self, jobs: Sequence[Job], timeout: float) -> None:
@@ -81,7 +91,7 @@ class Runtime:
                 with self.store.locked(), service_errors(self.service, f"follow a job. {RESUME}"):
                     self.store.refresh()
                     self._update(job for job in jobs if job.counts is None)
-                    active = [a.status for job in jobs for a in job.attempts if a.status in ACTIVE]
+                    active = [a.status for job in jobs for a in job.attempts if a.active]
                     if not active:
                         self.synchronise()  # the service may list a copy only now
                         break
@@ -108,12 +118,15 @@ class Runtime:
         if foreign or store.has_elsewhere(tag) or handle.backend().name != store.about["backend"]:
             return
         job, routed = store.jobs.get(tag), store.routed()
-        if not job or not routed:
-            item = getattr(handle.inputs.get("quantum_program"), "items", None)
-            if isinstance(item, list) and store.tag(rows := item[0].circuit_arguments) == tag:
-                job = job or Job(tag, rows, layout(item[0].circuit))
-                if not routed and handle.status() not in FAILED:
-                    store.keep(item[0].circuit)
+        if not (job and job.qubits and routed):
+            items = getattr(handle.inputs.get("quantum_program"), "items", None)
+            if isinstance(items, list):  # a private job does not show them
+                if not job and store.tag(rows := items[0].circuit_arguments) == tag:
+                    job = Job(tag, rows, None)
+                if job and handle.status() not in FAILED:  # a failed one may have had other qubits
+                    job.qubits = layout(items[0].circuit)
+                    if not routed:
+                        store.keep(items[0].circuit)
         if job:
             self.handles[handle.job_id()] = handle
             if job.identify(handle.job_id()):
@@ -124,12 +137,12 @@ class Runtime:
         for job in jobs:
             for attempt in job.attempts:
                 if attempt.id and (attempt.usage is None or (job.id and job.counts is None)):
-                    was_active = attempt.status in ACTIVE
+                    was_active = attempt.active
                     self._read(job, attempt)
                     if was_active and attempt.limit and attempt.ran_too_long:
                         self._cancel_queued()
-            active = [a for a in job.attempts if a.id and a.status in ACTIVE]
-            active.sort(key=lambda attempt: attempt.status != "RUNNING")
+            active = [a for a in job.attempts if a.id and a.active]
+            active.sort(key=lambda a: (a.status != "RUNNING", a.id))  # every run keeps the same one
             finished = any(attempt.status == "DONE" for attempt in job.attempts)
             for attempt in active[0 if finished else 1 :]:
                 self._cancel(job, attempt, "it was an extra copy")
@@ -152,17 +165,16 @@ class Runtime:
         try:
             handle = self.handles[id_] = self.handles.get(id_) or self.service.job(id_)
         except exceptions.RuntimeJobNotFound:
-            attempt.status = "NOT FOUND" if attempt.status in ACTIVE else attempt.status
+            attempt.status = "NOT FOUND" if attempt.active else attempt.status
         else:
             attempt.status = handle.status()
-            if attempt.status == "DONE" and job.counts is None and (result := handle.result()):
-                job.counts = counts_of(job, result, self.store.about["shots"])
-                self.store.record(job)  # at once: a private job's result can be read only once
+            if attempt.status == "DONE" and job.counts is None:
+                self._collect(job, attempt, handle)
             if attempt.status in FAILED and not attempt.reason:
                 # error_message() is None for a cancelled job, whatever the service has said.
                 reason = handle._reason or handle.error_message() or "no reason was given"
                 attempt.reason = redacted(reason.replace(id_, "").strip(), self.service)
-            if attempt.status not in ACTIVE and attempt.usage is None:
+            if not attempt.active and attempt.usage is None:
                 with suppress(exceptions.IBMRuntimeError):  # until then, its time limit counts
                     usage = handle.metrics().get("usage", {})
                     if usage.get("status", "pending") != "pending":
@@ -170,11 +182,22 @@ class Runtime:
         if attempt != before:
             self.store.record(job)
 
+    def _collect(self, job: Job, attempt: Attempt, handle: Any) -> None:
+        """A result that cannot be read must not keep the other jobs' results from being read."""
+        try:
+            if not (result := handle.result()):
+                raise DeviceError("the answer was empty")
+            job.counts, attempt.reason = counts_of(job, result, self.store.about["shots"]), ""
+        except Exception as error:
+            attempt.reason = redacted(str(error), self.service)
+        else:
+            self.store.record(job)  # at once: a private job's result can be read only once
+
 
 def would_fail_again(job: Job) -> bool:
-    """Return whether the service found the job invalid, or failed it twice for the same reason."""
+    """Return whether the service found the job invalid, or twice gave the same lasting error."""
     errors = (a for a in job.attempts if a.status == "ERROR" and not a.ran_too_long)
-    reasons = Counter(a.reason for a in errors if a.reason and BATCH_EXPIRED not in a.reason)
+    reasons = Counter(a.reason for a in errors if a.reason and not re.search(TEMPORARY, a.reason))
     return any(times > 1 or re.search(INVALID, reason) for reason, times in reasons.items())
 
 
@@ -188,7 +211,8 @@ def explain(jobs: Sequence[Job]) -> str:
     if last.status == "NOT FOUND":
         what = f"This account has no job {last.id}; use the account that sent it. {force}"
     elif last.status not in FAILED:
-        what = f"The job {last.id} has ended, but no result came. Another run asks again. {force}"
+        what = f"The job {last.id} has ended, but no result came ({last.reason}). "
+        what += f"Another run asks again. {force}"
     else:
         what = f"The job {last.id} ended as {last.status} ({last.reason}). "
         if would_fail_again(job):

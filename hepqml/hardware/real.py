@@ -16,7 +16,7 @@ from hepqml.hardware.cost import MAX_SECONDS, SPENDING, Budget, Estimate, Timing
 from hepqml.hardware.device import Device, Settings
 from hepqml.hardware.experiments import Experiment
 from hepqml.hardware.jobs import Runtime, explain, would_fail_again
-from hepqml.hardware.store import ACTIVE, Attempt, Job, holding, outside
+from hepqml.hardware.store import Attempt, Job, holding, outside
 from hepqml.hardware.transpiling import layout, missing_gate, transpiled, usable_part
 
 
@@ -99,6 +99,7 @@ class RealDevice(Device):
         return outside(self._unfinished(rows), self.store.sent())
 
     def _tried(self, rows: np.ndarray) -> list[Job]:
+        rows = np.vstack([rows, self.experiment.mirrored(rows)])
         return holding(rows, [job for job in self.store.jobs.values() if job.attempts])
 
     def _conditions(self) -> tuple[QuantumCircuit, Timing, Plan]:
@@ -114,7 +115,7 @@ class RealDevice(Device):
             )
         timing = Timing.on(self.backend, circuit).after(self.store.jobs.values(), self.shots)
         # The service counts a job only as it runs.
-        queued = sum(a.limit for j in self.store.sent() for a in j.attempts if a.status in ACTIVE)
+        queued = sum(a.limit for j in self.store.sent() for a in j.attempts if a.active)
         return circuit, timing, plan._replace(seconds_left=max(0, plan.seconds_left - queued))
 
     def _send(self, rows: np.ndarray, budget: Budget | None) -> None:
@@ -130,6 +131,13 @@ class RealDevice(Device):
         if len(fewer := self._missing(rows)) < len(rows):
             self._send(fewer, budget)
             return
+        if not (self.settings.qubits or all(job.qubits for job in self.store.sent())):
+            raise InputError(
+                "the earlier jobs of this experiment were private and are not in this store, so "
+                "IBM does not tell on which qubits they ran. Other qubits have other noise, so "
+                "nothing was submitted. Use the store that sent them, or choose `qubits` to "
+                "measure everything afresh"
+            )
         if failed:
             logging.getLogger("hepqml").warning(explain(failed))
         with SPENDING:
@@ -141,7 +149,7 @@ class RealDevice(Device):
                 job.attempts.append(Attempt(None, timing.limit(len(job.rows), self.shots)))
                 budget.charge(job)
                 self.store.record(job)
-        self.runtime.send(jobs, self.backend, plan.free, self.settings.private)
+        self.runtime.send(jobs, self.backend, budget, plan.free, self.settings.private)
 
     def _require_budget(self, timing: Timing, circuits: int, budget: Budget | None) -> Budget:
         if budget is None:

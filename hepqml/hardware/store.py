@@ -4,9 +4,10 @@ import hashlib
 import json
 import re
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from hepqml.errors import InputError
 
 FORMAT, VERSION = "hepqml device job", 2
 SAME_WEIGHTS = 1e-4  # radians; far below what shots can resolve
-ACTIVE, FAILED = ("QUEUED", "RUNNING"), ("ERROR", "CANCELLED")
+FAILED = ("ERROR", "CANCELLED")
 
 
 @dataclass
@@ -30,8 +31,13 @@ class Attempt:
     id: str | None  # None until the service has answered
     limit: int = 0  # QPU seconds; 0 if it is not known
     status: str = "QUEUED"
-    reason: str = ""  # for failing
+    reason: str = ""  # for failing, or for giving no counts
     usage: float | None = None  # the QPU seconds billed, once the service has settled them
+
+    @property
+    def active(self) -> bool:
+        """The runtime passes on a status that it does not know, and takes it as not final."""
+        return self.status not in (*FAILED, "DONE", "NOT FOUND")
 
     @property
     def cost(self) -> float:
@@ -80,6 +86,8 @@ class JobStore:
         self.name = digest(json.dumps(about, sort_keys=True).encode())
         self.folder = root and root / self.name
         self.circuit: QuantumCircuit | None = None
+        self._unwritten: set[Job] = set()  # the jobs whose last write was cut short
+        self._in_use = RLock()  # clones in several threads share this object
 
     def tag(self, rows: np.ndarray) -> str:
         """The same circuits always get the same tag, so a job is recognised without the store."""
@@ -97,12 +105,13 @@ class JobStore:
         """Return the jobs that are done or under way."""
         return [job for job in self.jobs.values() if job.counts is not None or job.id]
 
-    def locked(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def locked(self) -> Iterator[None]:
         """Two runs at once must not both find a job missing."""
-        if not self.folder:
-            return nullcontext()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.folder / ".lock")
+        if self.folder:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        with self._in_use, FileLock(self.folder / ".lock") if self.folder else nullcontext():
+            yield
 
     def routed(self) -> QuantumCircuit | None:
         """Return the routed circuit of the jobs that were sent, if it is stored."""
@@ -122,18 +131,23 @@ class JobStore:
 
     def refresh(self) -> None:
         """Read what other runs have written. Jobs change in place, since budgets refer to them."""
-        self.circuit = None
-        for path in sorted(self.folder.glob("hepqml-*.json")) if self.folder else ():
-            if path.stem not in self.jobs or self.jobs[path.stem].counts is None:
-                job = self._read(path)
-                vars(self.jobs.setdefault(job.tag, job)).update(vars(job))
+        with self._in_use:
+            self.circuit = None
+            for job in [job for job in self._unwritten if job.counts is not None]:
+                self.record(job)  # these may be the only copy of its counts
+            for path in sorted(self.folder.glob("hepqml-*.json")) if self.folder else ():
+                if path.stem not in self.jobs or self.jobs[path.stem].counts is None:
+                    job = self._read(path)
+                    vars(self.jobs.setdefault(job.tag, job)).update(vars(job))
 
     def record(self, job: Job) -> None:
         self.jobs[job.tag] = job
         if self.folder:
+            self._unwritten.add(job)
             stored = {"format": FORMAT, "version": VERSION, "experiment": self.about} | asdict(job)
             with replacing(self.folder / f"{job.tag}.json") as scratch:
                 scratch.write_text(json.dumps(stored, default=np.ndarray.tolist), encoding="utf-8")
+            self._unwritten.discard(job)
 
     def _read(self, path: Path) -> Job:
         try:

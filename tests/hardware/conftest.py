@@ -76,6 +76,10 @@ class Cloud:
             if sorted(gate["qubits"]) == sorted(pair):
                 gate["parameters"][0] |= {"name": "gate_error", "value": 1}
 
+    def spoil_readout(self, qubit):
+        for entry in self.calibration["qubits"][qubit]:
+            entry["value"] = 0.4 if entry["name"] == "readout_error" else entry["value"]
+
     def finish(self, count=None):
         for job in [j for j in self.jobs.values() if j["state"]["status"] == "Queued"][:count]:
             program = self.program(job["id"])
@@ -178,6 +182,8 @@ class Client:
 
     def job_results(self, job_id):
         job = self._job(job_id)
+        if job.get("withheld") == 404:
+            raise RequestsApiError("404 Client Error", 404)
         if job["state"]["status"] != "Completed" or job.get("withheld"):
             return ""
         job["withheld"] = job["private"]
@@ -202,8 +208,8 @@ def cloud(monkeypatch, tmp_path):
     monkeypatch.setattr(management, "_DEFAULT_ACCOUNT_CONFIG_JSON_FILE", str(cloud.account))
     monkeypatch.delenv("QISKIT_IBM_TOKEN", raising=False)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
-    instances = [instance | {"tags": []} for instance in (PAID, FREE)]
-    monkeypatch.setattr(Account, "list_instances", lambda _: instances)
+    cloud.instances = [instance | {"tags": []} for instance in (PAID, FREE)]
+    monkeypatch.setattr(Account, "list_instances", lambda _: cloud.instances)
     monkeypatch.setattr(qiskit_runtime_service, "RuntimeClient", lambda p: cloud.client(p.instance))
     cloud.connect = socket.socket.connect
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("a socket was opened"))

@@ -115,9 +115,16 @@ def test_a_vqc_with_its_own_score_is_refused():
         def decision_function(self, X):
             return -super().decision_function(X)
 
-    model = Flipped(1, max_epochs=1).fit(X[:, :2], X[:, 0] > 0)
-    with pytest.raises(InputError, match="Flipped has a decision_function of its own"):
-        DeviceVQC(model).decision_function(X[:, :2])
+    class Both(VQC):
+        ansatz_ = VQC.ansatz_
+
+        def decision_function(self, X):
+            return super().decision_function(X) ** 3
+
+    for kind in (Flipped, Both):
+        model = kind(1, max_epochs=1).fit(X[:, :2], X[:, 0] > 0)
+        with pytest.raises(InputError, match=f"{kind.__name__} has a decision_function of its"):
+            DeviceVQC(model).decision_function(X[:, :2])
 
 
 def test_raw_units_are_refused_before_they_are_paid_for(cloud):

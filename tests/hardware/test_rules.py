@@ -12,7 +12,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit_ibm_runtime import QiskitRuntimeService
+from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_ibm_runtime.api.rest.runtime import Runtime
 from qiskit_ibm_runtime.api.session import RetrySession
 
@@ -84,6 +86,35 @@ def test_the_saved_account_can_name_the_paid_plan(cloud, device, saved):
     cloud.save_account(**saved)
     device().submit(X[:1])
     assert cloud.jobs["job0"]["instance"] == cloud.paid["crn"]
+
+
+@pytest.mark.parametrize("saved", [{"tags": ["ours"]}, {"region": "us-east"}])
+def test_a_named_plan_keeps_to_the_saved_accounts_filters(cloud, device, saved):
+    other = cloud.paid | {"crn": cloud.paid["crn"].replace("us-east", "eu-de"), "tags": []}
+    cloud.instances[0]["tags"] = ["ours"]
+    cloud.instances.insert(0, other)
+    cloud.offered, cloud.queueing = [other, cloud.paid], True
+    cloud.save_account(**saved)
+    device(plan="flex").submit(X[:1])
+    assert cloud.jobs["job0"]["instance"] == cloud.paid["crn"]
+
+
+def test_an_instance_that_failed_to_list_its_devices_is_still_searched(
+    cloud, device, tmp_path, monkeypatch
+):
+    device().submit(FOUR)
+    shutil.rmtree(tmp_path / "store")
+    client = type(cloud.client(None))
+    listing = client.list_backends
+
+    def failing(self, *_):
+        if self._instance == cloud.free["crn"]:
+            raise RequestsApiError("503 Server Error", 503)
+        return listing(self)
+
+    monkeypatch.setattr(client, "list_backends", failing)
+    assert_right(device(plan="flex")(FOUR))
+    assert len(cloud.jobs) == 5
 
 
 def test_the_time_left_on_the_plan_is_respected(cloud, device):
@@ -171,6 +202,44 @@ def test_a_copy_that_has_already_run_counts_against_the_budget(cloud, server):
     assert budget.spent == cloud.billed == 26
 
 
+def test_nothing_more_is_sent_once_copies_have_used_up_the_budget(cloud, device, server):
+    server.answers, cloud.slowness = iter([502, 200] * 5), 2.5
+    with pytest.raises(DeviceError, match="used up the budget"):
+        device(budget=40).submit(FOUR)
+    assert cloud.billed <= 40
+    server.answers = iter([])
+    assert_right(device()(FOUR))
+    assert len(cloud.jobs) == 6
+
+
+def test_two_stores_agree_on_the_copy_that_is_kept(cloud, device, tmp_path):
+    """If each kept its own and cancelled the other's, none would be left."""
+    cloud.queueing = True
+    device().submit(X[:1])
+    unlisted = cloud.jobs["job0"]["tags"]
+    cloud.jobs["job0"]["tags"] = []
+    (other := device(store=tmp_path / "other")).submit(X[:1])
+    cloud.jobs["job0"]["tags"] = unlisted
+    assert other.submit(X[:1]) == device().submit(X[:1]) == ["job0"]
+
+
+def test_a_job_in_a_state_that_is_not_final_is_waited_for(cloud, device):
+    cloud.queueing, kernel = True, device(timeout=0, budget=(budget := Budget(60)))
+    kernel.submit(X[:1])
+    cloud.jobs["job0"]["state"] = {"status": "Initializing"}
+    with pytest.raises(TimeoutError, match="1 initializing"):
+        kernel(X[:1])
+    assert budget.spent == cloud.jobs["job0"]["limit"]
+
+
+def test_a_failure_is_known_whatever_the_order_of_the_events(cloud, device):
+    cloud.failure = {"status": "Failed", "reason": "No good", "reason_code": 1002}
+    for events in ((X[:1], X[1:2]), (X[1:2], X[:1])):
+        with pytest.raises(DeviceError, match="It would fail again"):
+            device(mitigate=False)(*events)
+    assert len(cloud.jobs) == 1
+
+
 def test_a_job_that_ran_too_long_is_never_sent_the_same_again(cloud, caplog):
     cloud.slowness, events = 3, X[:8]
 
@@ -202,6 +271,15 @@ def test_what_would_fail_again_is_not_sent_again(cloud, device, code, tries):
             device()(X[:1])
     assert "It would fail again" in str(raised.value)
     assert len(cloud.jobs) == tries
+
+
+def test_an_outage_that_lasts_does_not_block_the_experiment(cloud, device):
+    cloud.failure = {"status": "Failed", "reason": "Not available", "reason_code": 1004}
+    for _ in range(2):
+        with pytest.raises(DeviceError, match="It is sent again"):
+            device()(X[:1])
+    cloud.failure = None
+    assert device()(X[:1]) == pytest.approx(1)
 
 
 def test_a_cancellations_reason_is_told_and_stored(cloud, device, tmp_path):
@@ -266,12 +344,14 @@ def test_counts_are_collected_from_a_device_that_has_retired(cloud, device):
     assert_right(device(budget=None)(FOUR))
 
 
-def test_a_finished_job_is_never_written_off(cloud, device):
+@pytest.mark.parametrize("answer", ["empty", 404])
+def test_a_finished_job_is_never_written_off(cloud, device, tmp_path, answer):
     device().submit(FOUR)
-    cloud.jobs["job0"]["withheld"] = True
+    cloud.jobs["job0"]["withheld"] = answer
     for _ in range(2):
         with pytest.raises(DeviceError, match=r"job0 has ended, but no result came"):
             device()(FOUR)
+    assert sum(map(bool, stored(tmp_path, "counts"))) == 4  # it does not hold up the others
     cloud.jobs["job0"]["withheld"] = False
     assert_right(device()(FOUR))
     assert len(cloud.jobs) == 5
@@ -287,13 +367,31 @@ def test_a_lost_store_that_grew_in_steps_is_recovered_with_its_qubits(
     shutil.rmtree(tmp_path / "store")
     for job in cloud.jobs.values():
         job["tags"] = job["tags"][: 2 + labelled]
-    for entry in cloud.calibration["qubits"][qubits[0]]:
-        entry["value"] = 0.4 if entry["name"] == "readout_error" else entry["value"]
+    cloud.spoil_readout(qubits[0])
     assert device().estimate(FOUR).circuits == 0
     np.testing.assert_array_equal(device(budget=None)(FOUR), first)
     assert len(cloud.jobs) == sent
     device().submit(X[4:5], FOUR)
     assert {tuple(each) for each in stored(tmp_path, "qubits")} == {tuple(qubits)}
+
+
+@pytest.mark.parametrize("case", ["a feature is ignored", "the first attempt failed"])
+def test_recovered_jobs_have_the_qubits_of_their_counts(cloud, device, tmp_path, case):
+    x, circuit = ParameterVector("x", 2), QuantumCircuit(1)
+    circuit.ry(x[1], 0)
+    kernel = circuit if case == "a feature is ignored" else KERNEL
+    if kernel is KERNEL:
+        cloud.failure = {"status": "Cancelled"}
+        device().submit(X[:1])
+        cloud.failure = None
+        cloud.spoil_readout(stored(tmp_path, "qubits")[0][0])
+    device(kernel).submit(X[:1])
+    (qubits,) = stored(tmp_path, "qubits")
+    shutil.rmtree(tmp_path / "store")
+    cloud.spoil_readout(qubits[0])
+    device(kernel)(X[:1])
+    device(kernel).submit(X[1:2], X[:1])
+    assert stored(tmp_path, "qubits") == [qubits] * 2
 
 
 def test_private_jobs_are_read_once_and_kept_in_the_store(cloud, device, tmp_path):
@@ -304,3 +402,6 @@ def test_private_jobs_are_read_once_and_kept_in_the_store(cloud, device, tmp_pat
     assert stored(tmp_path, "qubits") == [None] * 5  # the service does not tell
     np.testing.assert_array_equal(device(budget=None)(FOUR), first)
     assert_right(first)
+    with pytest.raises(InputError, match="which qubits"):
+        device(private=True)(X[4:5], FOUR)
+    assert len(cloud.jobs) == 5

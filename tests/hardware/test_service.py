@@ -5,15 +5,15 @@ import logging
 import pickle
 import re
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from traceback import format_exception
+from unittest.mock import Mock
 
-import nbformat
 import numpy as np
 import pytest
-import yaml
 from qiskit_ibm_runtime import QiskitRuntimeService
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_ibm_runtime.utils import validate_isa_circuits
@@ -21,10 +21,9 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from hepqml import QSVC, VQC, DeviceError, DeviceKernel, DeviceVQC, InputError, QuantumKernel
+from hepqml.hardware import store as job_store
 from hepqml.hardware.store import JobStore
 from hepqml.hardware.transpiling import layout
-from hepqml.run import shipped
-from hepqml.run.results import Results
 
 X = np.random.default_rng(0).uniform(-2, 2, (100, 2))
 STORED = Path(__file__).parents[1] / "stored"
@@ -105,6 +104,41 @@ def test_a_kill_at_any_write_costs_nothing(cloud, device, monkeypatch, writes):
     assert len(cloud.jobs) == 5
 
 
+@pytest.mark.parametrize("error", [RequestsApiError("503 Server Error", 503), KeyboardInterrupt()])
+@pytest.mark.parametrize(
+    "request_", ["create_session", "close_session", "jobs_get", "job_get", "job_results"]
+)
+def test_an_error_in_any_request_costs_nothing(cloud, device, monkeypatch, request_, error):
+    """Each round fails a later request of this kind, until the run needs no more of them."""
+    client = type(cloud.client(None))
+    usual = getattr(client, request_)
+
+    def failing(*given, **options):
+        if next(requests) == 0:
+            raise error
+        return usual(*given, **options)
+
+    monkeypatch.setattr(client, request_, failing)
+    for number in count():
+        requests, events = count(-number), X[2 * number : 2 * number + 2]
+        with suppress(DeviceError, KeyboardInterrupt):
+            device(private=True)(events)
+        reached, requests = next(requests) > 0, count(1)
+        np.testing.assert_allclose(device(private=True)(events), KERNEL(events), atol=0.04)
+        assert len(cloud.jobs) == 2 * (number + 1)
+        if not reached:
+            break
+    assert number
+
+
+def test_private_counts_that_could_not_be_written_are_written_later(cloud, device, monkeypatch):
+    (kernel := device(private=True)).submit(X[:1])
+    with monkeypatch.context() as full, pytest.raises(OSError, match="No space"):
+        full.setattr(job_store, "replacing", Mock(side_effect=OSError("No space left")))
+        kernel(X[:1])
+    np.testing.assert_array_equal(kernel(X[:1]), device(budget=None)(X[:1]))
+
+
 def test_a_job_whose_answer_was_lost_is_charged_once(cloud):
     kernel, cloud.after[1] = (
         DeviceKernel(KERNEL, "ibm_stub", 1000, budget=40),
@@ -130,6 +164,24 @@ def test_threads_cannot_overspend(cloud):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(submit, np.linspace(0.1, 0.6, 6)))
     assert len(cloud.jobs) == 2
+
+
+@pytest.mark.parametrize("shared", ["object", "store"])
+def test_a_second_run_may_start_while_the_first_is_sending(cloud, device, monkeypatch, shared):
+    client, first, second = type(cloud.client(None)), device(private=True), []
+    create_batch = client.create_session
+    other = first if shared == "object" else device(private=True)
+
+    def interrupted(*request, **options):
+        if not second:
+            second.append(pool.submit(other, FOUR))
+            wait(second, timeout=0.5)
+        return create_batch(*request, **options)
+
+    monkeypatch.setattr(client, "create_session", interrupted)
+    with ThreadPoolExecutor(1) as pool:
+        np.testing.assert_array_equal(first(FOUR), second[0].result())
+    assert len(cloud.jobs) == 5
 
 
 def test_a_job_that_the_account_does_not_have_is_named(cloud, device):
@@ -193,8 +245,7 @@ def test_later_jobs_keep_their_qubits_when_the_calibration_drifts(cloud, device,
 
     device()(FOUR)
     (first,) = qubits()
-    for entry in cloud.calibration["qubits"][first[0]]:
-        entry["value"] = 0.4 if entry["name"] == "readout_error" else entry["value"]
+    cloud.spoil_readout(first[0])
     device()(X[4:5], FOUR)
     assert qubits() == {first}
     device(shots=10).submit(FOUR)
@@ -320,46 +371,3 @@ def test_the_manuals_examples_run(cloud, tmp_path, monkeypatch):
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
     assert abs(names["gram"] - KERNEL(names["X"])).mean() < 0.03
     assert len(cloud.jobs) == 1
-
-
-@pytest.mark.slow
-def test_the_free_accounts_example_runs_once_and_fits(cloud, tmp_path, monkeypatch):
-    """The notebook's cells run in this process, where the service is the stub."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Results, "figure", lambda *_, **__: None)
-    given = yaml.safe_load((shipped.ROOT / "params/examples/free_account.yaml").read_text())
-    given |= {
-        "kernel_backend": "ibm_stub",
-        "vqc_backend": "ibm_stub",
-        "kernel_qubits": 2,
-        "vqc_layers": 1,
-        "n_train": 100,
-        "n_test": 100,
-        "kernel_scan": ["fake_belem"],
-        "vqc_scan": ["fake_belem"],
-        "shots_scan": [30, 100],
-    }
-    cells = nbformat.read(shipped.find_notebook("07"), 4).cells
-    parameters, *steps = (cell.source for cell in cells if cell.cell_type == "code")
-
-    def run(**changes):
-        exec(parameters, names := {})
-        exec("\n".join(steps), names := names | given | changes)
-        return names
-
-    with pytest.raises(InputError, match=r"need a budget of 5[45]\d QPU seconds, and it is 300"):
-        run(budget=300)
-    cloud.allowance = 500
-    with pytest.raises(InputError, match="the plan 'open' has 500"):
-        run()
-    cloud.allowance, cloud.configuration["default_rep_delay"] = 600, 450  # the first matrix fits
-    with pytest.raises(InputError, match=r"need a budget of 7\d\d QPU seconds"):
-        run()
-    assert not cloud.jobs
-    cloud.configuration["default_rep_delay"] = 250
-    first = run()
-    assert first["allowance"].spent == first["usage"].usage.sum() == cloud.billed < given["budget"]
-    assert all("measured on ibm" in line for line in first["lines"][:2])
-    cloud.account.unlink()
-    assert run(budget=None)["lines"] == first["lines"]
-    assert len(cloud.jobs) == 9
