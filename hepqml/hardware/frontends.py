@@ -319,7 +319,7 @@ class DeviceVQC(OnDevice):
     def _score(self) -> Device:
         if not hasattr(self.vqc, "weights_") or not hasattr(self.vqc, "ansatz_"):
             raise InputError(f"DeviceVQC needs a VQC that is fitted, not {self.vqc!r}")
-        kind = type(self.vqc)
+        kind: Any = type(self.vqc)
         base = next((each for each in kind.__mro__[::-1] if "ansatz_" in vars(each)), None)
         if base is None or kind.decision_function is not base.decision_function:
             raise InputError(
