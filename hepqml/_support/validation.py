@@ -75,7 +75,7 @@ def require_angles(
         return
     low, high = np.quantile(values, [0.05, 0.95], axis=0)
     turns = (high - low) * np.minimum(bandwidths, 1) / (2 * np.pi)
-    if len(wide := np.flatnonzero(turns > MAX_TURNS)):
+    if wide := np.flatnonzero(turns > MAX_TURNS).tolist():
         raise InputError(
             "a quantum model takes angles, best within [-pi, pi], but column "
             f"{listed(wide if names is None else (names[i] for i in wide))} spreads far wider "
