@@ -33,7 +33,8 @@ class Spectrum:
     """
 
     def __init__(self, K: ArrayLike) -> None:
-        values, vectors = np.linalg.eigh(symmetric(K))  # unlike SciPy's, it lets threads run
+        self.matrix = symmetric(K)
+        values, vectors = np.linalg.eigh(self.matrix)  # unlike SciPy's, it lets threads run
         if values[0] < -ROUNDING * abs(values[-1]):
             raise InputError(
                 f"a kernel matrix must be positive, but has eigenvalue {values[0]:.3g}"
@@ -60,21 +61,17 @@ class Geometry:
 
     Parameters
     ----------
-    K_quantum : array of shape (N, N)
+    K_quantum : array of shape (N, N), or Spectrum
         The quantum kernel's matrix.
     K_classical : array of shape (N, N), or Spectrum
         The classical kernel's matrix, for the same events.
     """
 
-    def __init__(self, K_quantum: ArrayLike, K_classical: ArrayLike | Spectrum) -> None:
-        self.quantum, self.classical = symmetric(K_quantum), spectrum(K_classical)
+    def __init__(self, K_quantum: ArrayLike | Spectrum, K_classical: ArrayLike | Spectrum) -> None:
+        self.quantum, self.classical = positive(K_quantum), spectrum(K_classical)
         basis = self.classical.vectors
         if basis.shape != self.quantum.shape:
             raise InputError(f"kernels of {len(self.quantum)} and {len(basis)} events do not pair")
-        try:  # far cheaper than the eigenvalues
-            np.linalg.cholesky(self.quantum + ROUNDING * len(basis) * np.eye(len(basis)))
-        except np.linalg.LinAlgError:
-            raise InputError("K_quantum must be positive, but has a negative eigenvalue") from None
         self.rotated = basis.T @ self.quantum @ basis
 
     def difference(self, regularization: float) -> float:
@@ -118,6 +115,18 @@ class Geometry:
             start = np.random.default_rng(0).standard_normal(n)
             values, vectors = eigsh(product, 1, which="LA", v0=start, ncv=12, tol=1e-8)
         return float(np.sqrt(max(values[-1], 0))), vectors[:, -1]
+
+
+def positive(K_quantum: ArrayLike | Spectrum) -> np.ndarray:
+    """Return a matrix that has no negative eigenvalue. A `Spectrum` has checked that already."""
+    if isinstance(K_quantum, Spectrum):
+        return K_quantum.matrix
+    K = symmetric(K_quantum)
+    try:  # far cheaper than the eigenvalues
+        np.linalg.cholesky(K + ROUNDING * len(K) * np.eye(len(K)))
+    except np.linalg.LinAlgError:
+        raise InputError("K_quantum must be positive, but has a negative eigenvalue") from None
+    return K
 
 
 class Complexity(NamedTuple):

@@ -40,7 +40,7 @@ def scan(
         N, count = point
         angles, labels = prepared[N]
         X, where = angles[:, :count], {"N": N, "n_features": count}
-        kernels, pairs, grams = [], [], {}
+        kernels, pairs, spectra = [], [], {}
         for name, kernel in (quantum | classical).items():
             gram = matrix(kernel, X, X)
             spectrum = Spectrum(gram)
@@ -49,9 +49,9 @@ def scan(
             row["alignment"] = metrics.target_alignment(gram, labels)
             kernels.append(where | row | {"dimension": metrics.effective_dimension(spectrum)})
             if name in quantum:
-                grams[name] = gram
+                spectra[name] = spectrum
             for rival in quantum if name in classical else ():
-                found = separation(Geometry(grams[rival], spectrum), g_tra)
+                found = separation(Geometry(spectra[rival], spectrum), g_tra)
                 pairs.append(where | {"quantum": rival, "kernel": name} | found)
         return kernels, pairs
 

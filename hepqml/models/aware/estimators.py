@@ -213,8 +213,9 @@ class AnomalyAwareCNN(AnomalyAware):
     prior_epochs, epochs : int, optional
         The lengths of the prior run, and of the run with awareness that follows it.
     batch_size : int, optional
+        The number of normal events in a batch.
     learning_rate : float, optional
-        The settings of Adam. By default, these and the epochs are chosen to suit the network.
+        That of Adam. By default it is chosen to suit the network, like the epochs and the batch.
     device : str, optional
         A torch device. By default it is a GPU if there is one.
     checkpoint : path, optional
@@ -290,8 +291,9 @@ class AnomalyAwareMLP(AnomalyAware):
     prior_epochs, epochs : int, optional
         The lengths of the prior run, and of the run with awareness that follows it.
     batch_size : int, optional
+        The number of normal events in a batch.
     learning_rate : float, optional
-        The settings of Adam. By default, these and the epochs are chosen to suit the network.
+        That of Adam. By default it is chosen to suit the network, like the epochs and the batch.
     device : str, optional
         A torch device. By default it is a GPU if there is one.
     checkpoint : path, optional
