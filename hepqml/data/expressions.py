@@ -7,7 +7,7 @@ import ast
 import keyword
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import Any
 
@@ -16,7 +16,7 @@ import pandas as pd
 
 from hepqml.data.formats.arrays import memory_table
 from hepqml.data.table import Column, Table, spelling
-from hepqml.data.values import EXACT, as_lists, as_numbers, as_text, from_awkward, is_wide
+from hepqml.data.values import EXACT, NUMBER, as_lists, as_numbers, as_text, from_awkward, is_wide
 from hepqml.errors import InputError
 
 MAX_LENGTH = 2000
@@ -41,7 +41,8 @@ SPELLINGS = {"&": " and ", "&&": " and ", "|": " or ", "||": " or ", "!": "~"}
 SPELLINGS |= {"true": "True", "false": "False", "TMath::": "", "std::": ""}
 KEYWORDS = set(keyword.kwlist) - {"and", "or", "not", "in", "True", "False"}
 
-Term = Callable[[Callable[[str], Any]], Any]  # given a function that returns a column by its name
+Columns = Mapping[str, Callable[..., Any]]  # each returns its values, as `Column.of` does
+Term = Callable[[Columns], Any]
 
 
 def as_python(token: re.Match[str]) -> str:
@@ -65,11 +66,11 @@ class Expression:
             cause = f"is not an expression ({getattr(error, 'msg', error)})"
             raise self.error(f"{cause}. Put a name like `m (GeV)` between backticks") from None
 
-    def __call__(self, column: Callable[[str], Any], size: int) -> Any:
-        """Return one value for each of `size` events. `column` returns a column by its name."""
+    def __call__(self, columns: Columns, size: int) -> Any:
+        """Return one value for each of `size` events."""
         try:
             with np.errstate(all="ignore"):
-                values = self.term(column)
+                values = self.term(columns)
         except ArithmeticError as error:
             raise self.error(f"cannot be computed ({error})") from None
         return np.full(size, values) if getattr(values, "ndim", 0) == 0 else values
@@ -84,22 +85,22 @@ class Expression:
                 return lambda _: word
             case ast.Name() | ast.Attribute() | ast.Subscript():
                 name = self.column(node)
-                return lambda column: column(name)
+                return lambda columns: columns[name]()
         return self.number(node)
 
     def condition(self, node: ast.expr, counts: bool = False) -> Term:
         """With `counts`, any whole number but 0 is true, as in ROOT's `!nJets`."""
         term = self.number(node)
 
-        def truth(column: Callable[[str], Any]) -> Any:
-            values = np.nan_to_num(np.asarray(term(column), dtype=float))
+        def truth(columns: Columns) -> Any:
+            values = np.nan_to_num(np.asarray(term(columns), dtype=float))
             if (values % 1 if counts else values * (values - 1)).any():
                 raise self.error(f"uses {ast.unparse(node)} as a condition, but it is a number")
             return values != 0
 
         return truth
 
-    def number(self, node: ast.expr) -> Term:
+    def number(self, node: ast.expr, stored: bool = False) -> Term:
         match node:
             case ast.Constant(int() | float() as constant):
                 return lambda _: constant
@@ -119,13 +120,13 @@ class Expression:
                 return arithmetic(np.where, self.condition(test), *map(self.number, options))
             case ast.Call(ast.Name("len" | "sum" as function), [lists], []):
                 name = self.column(lists)
-                return lambda column: reduced(function, column(name), name)
+                return lambda columns: reduced(function, columns[name](), name)
             case ast.Call(ast.Name(function), arguments, []) if function.lower() in FUNCTIONS:
                 if len(arguments) != FUNCTIONS[function.lower()].nin:
                     raise self.error(f"gives {function} {len(arguments)} arguments")
                 return ufunc(FUNCTIONS[function.lower()], *map(self.number, arguments))
         name = self.column(node)
-        return lambda column: exact(as_numbers(column(name), name, wide=True))
+        return lambda columns: exact(as_numbers(columns[name](stored), name, wide=True))
 
     def compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Term:
         match left, op, right:
@@ -139,12 +140,15 @@ class Expression:
                 other,
             ):
                 name, equal = self.column(other), isinstance(op, ast.Eq)
-                return lambda column: (as_text(column(name)) == word).to_numpy() == equal
+                return lambda columns: (as_text(columns[name]()) == word).to_numpy() == equal
             case _ if type(op) in COMPARISONS:
                 test = COMPARISONS[type(op)]
+                # `pt != -999` asks for the placeholder itself, which is NaN everywhere else.
+                constant = any(re.fullmatch(NUMBER, ast.unparse(side)) for side in (left, right))
+                stored = constant and isinstance(op, ast.Eq | ast.NotEq)
                 return arithmetic(
                     lambda a, b: test(as_written(a, b), as_written(b, a)),
-                    *map(self.number, (left, right)),
+                    *(self.number(side, stored) for side in (left, right)),
                 )
         raise self.error("may compare only with <, <=, ==, !=, >=, > and in [...]")
 
@@ -160,15 +164,15 @@ class Expression:
 
 
 def ufunc(function: np.ufunc, *terms: Term) -> Term:
-    def result(column: Callable[[str], Any]) -> Any:
-        values = [np.asarray(term(column), dtype=float) for term in terms]
+    def result(columns: Columns) -> Any:
+        values = [np.asarray(term(columns), dtype=float) for term in terms]
         return function(*values) if function.nin == 1 else reduce(function, values)
 
     return result
 
 
 def arithmetic(function: Callable[..., Any], *terms: Term) -> Term:
-    return lambda column: function(*(exact(term(column)) for term in terms))
+    return lambda columns: function(*(exact(term(columns)) for term in terms))
 
 
 def exact(values: Any) -> Any:

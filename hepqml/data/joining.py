@@ -1,15 +1,13 @@
 """Joining the pieces that were read into one set of events."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import as_strided
-from pandas.api.types import union_categoricals
 
+from hepqml._support.threads import in_blocks
 from hepqml.data.events import PIXELS, Events, JetImages, Origin
 from hepqml.data.reservoir import Piece
 from hepqml.data.table import IMAGE
@@ -17,7 +15,6 @@ from hepqml.data.values import is_wide
 from hepqml.errors import InputError
 
 TILE = 8192  # rows copied at a time, so that an array stored by rows stays in the cache
-THREADS = min(os.cpu_count() or 1, 8)  # memory limits the speed past that
 
 
 def join_events(pieces: list[Piece], origins: Sequence[Origin], names: list[str]) -> Events:
@@ -28,7 +25,7 @@ def join_events(pieces: list[Piece], origins: Sequence[Origin], names: list[str]
     labels = np.concatenate([piece.extras["label"] for piece in pieces]) if labelled else None
     weighted = any("weight" in piece.extras for piece in pieces)
     weights = np.concatenate([piece.weights for piece in pieces]) if weighted else None
-    meta = {"file": union_categoricals(list(map(file_column, pieces)))}
+    meta = {"file": file_column(pieces)}
     for name in dict.fromkeys(name for piece in pieces for name in piece.meta if name != "file"):
         meta[name] = joined([p.meta[name] if name in p.meta else len(p) for p in pieces])
     features = pd.DataFrame(feature_matrix(pieces, names), columns=names, copy=False)
@@ -45,11 +42,12 @@ def join_images(pieces: list[Piece], origins: Sequence[Origin], names: list[str]
     return JetImages(images, jets.labels, jets.weights, meta, jets.origins)
 
 
-def file_column(piece: Piece) -> pd.Categorical:
-    if "file" in piece.meta:  # the piece is of `Events`, which remember their own files
-        return pd.Categorical(piece.meta["file"])
-    codes = np.zeros(len(piece), np.int8)
-    return pd.Categorical.from_codes(codes, pd.Index([piece.file]), validate=False)
+def file_column(pieces: list[Piece]) -> pd.Categorical:
+    # `Events` remember the file of each event. Any other piece has one file for all of them.
+    files = [piece.meta.get("file", [piece.file]) for piece in pieces]
+    codes, names = pd.factorize(np.concatenate(files, dtype=object))
+    counts = [[1] * len(piece) if "file" in piece.meta else [len(piece)] for piece in pieces]
+    return pd.Categorical.from_codes(codes, names).repeat(np.concatenate(counts).astype(int))
 
 
 def joined(parts: list[Any]) -> Any:
@@ -68,15 +66,14 @@ def joined(parts: list[Any]) -> Any:
 
 def feature_matrix(pieces: list[Piece], names: list[str]) -> np.ndarray:
     """The features as float64, letting go of each piece as it is copied."""
-    if (
-        len(pieces) == 1
-        and (stored := common_array([pieces[0].features[n] for n in names])) is not None
-    ):
+    stored = common_array([pieces[0].features[name] for name in names])
+    if len(pieces) == 1 and stored is not None:
         return stored.astype(float, copy=not stored.flags.writeable)
     starts = np.cumsum([0, *map(len, pieces)])
     values = np.empty((len(names), starts[-1]))
 
-    def copy(piece: Piece, start: int) -> None:
+    def copy(one: slice) -> None:
+        piece, start = pieces[one.start], starts[one.start]
         columns = [piece.features.pop(name) for name in names]
         tile = len(piece) + 1 if all(column.flags.contiguous for column in columns) else TILE
         for low in range(0, len(piece), tile):
@@ -84,8 +81,7 @@ def feature_matrix(pieces: list[Piece], names: list[str]) -> np.ndarray:
             for row, column in zip(values[:, start + low : start + high], columns, strict=True):
                 row[:] = column[low:high]
 
-    with ThreadPoolExecutor(THREADS) as pool:
-        list(pool.map(copy, pieces, starts))
+    in_blocks(copy, len(pieces), 1, cost=values.size)
     return values.T
 
 

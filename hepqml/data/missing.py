@@ -1,21 +1,23 @@
 """Placeholders: numbers such as -999 that a file holds where a value is missing."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from hepqml._support.threads import in_blocks
 from hepqml._support.validation import listed
-from hepqml.data.joining import THREADS, TILE, common_array
-from hepqml.data.table import ROW, Batch, Column, Table
+from hepqml.data.joining import TILE, common_array
+from hepqml.data.table import ROW, STORED, Batch, Column, Table
 from hepqml.data.values import as_lists, as_numbers, is_list, is_text, is_wide
 from hepqml.errors import InputError
 
 WHOLE_NINES = tuple(1.0 - 10**n for n in range(2, 11))
 NINES = (*WHOLE_NINES, -99.9, -99.99, -999.9, -999.99, -9999.9)
-ROUND = (-25.0, *(-(10.0**n) for n in range(2, 13)))
+ROUND = (-25, -666, -777, -888, -7777, -8888, -(2**31), *(-(10**n) for n in range(2, 13)))
+LARGEST_INTEGERS = (2**31 - 1, 2**32 - 1)
 HUGE = 1e30  # no measurement is this large, and the largest float32 is a common default
 CONTINUOUS = 20  # distinct values
 SAMPLE = 1000
@@ -33,11 +35,13 @@ def equals(values: np.ndarray, value: float) -> np.ndarray:
 
 def candidates(low: float, high: float) -> list[float]:
     """Return the values that may be placeholders, in a column that runs from `low` to `high`."""
-    found = {value for value in WHOLE_NINES if low <= value <= high}
-    found |= {value for value in NINES if math.isclose(value, low, rel_tol=1e-7)}
-    if -np.inf < low < 0 and low % 1 == 0 and not equals(np.array([*found]), low).any():
-        found.add(low)
-    return sorted(found) + [high] * (HUGE <= high < np.inf or -high in NINES)
+    found = [value for value in WHOLE_NINES if low <= value <= high]
+    # Nines keep their digits when MeV become GeV, or a number passes through float32.
+    if low < 0 and re.match(r"-9\.9+0*e", nines := f"{low:e}"):
+        found += [float(nines)] * (float(nines) not in found)
+    elif -np.inf < low < 0 and low % 1 == 0 and not equals(np.array(found), low).any():
+        found.append(low)
+    return found + [high] * (HUGE <= high < np.inf or -high in NINES or high in LARGEST_INTEGERS)
 
 
 @np.errstate(over="ignore")
@@ -51,17 +55,20 @@ def verdict(values: np.ndarray, value: float) -> bool | None:
     if not (count := int(np.count_nonzero(same))):
         return False
 
-    def near(fraction: float) -> int:
-        low, high = sorted((value * (1 - fraction), value * (1 + fraction)))
-        return int(np.count_nonzero((values > low) & (values < high))) - count
-
+    low, high = sorted((0.5 * value, 1.5 * value))
+    near = values[(values > low) & (values < high) & ~same]
     if value in NINES or abs(value) >= HUGE:
-        # These may lie among the values of a wide column, as a spike. No measurement is -999.
+        # These may lie among the values of a wide column, as a spike, or beside a second code such
+        # as -998. No measurement is -999.
+        levels, repeats = np.unique(near, return_counts=True)
+        codes = count > 1 and len(near) > 1 and (abs(levels - value) <= 2).all()
+        apart = count > 2 * len(near) or count > 10 * repeats.max() or codes
         certain = (value <= -999 or value >= HUGE) and count < len(values)
-        return count > 2 * near(0.5) and (count > 1 or certain or None)
+        return bool(apart) and (count > 1 or certain or None)
     # Many events at -25 may have a few real values at -20. A clipped column has no such gap.
-    beyond_a_gap = abs(value) >= 9 and count > 10 * near(0.5) and count > 100 * near(0.1)
-    if (near(0.5) and not beyond_a_gap) or (values == -value).any():
+    nearest = np.count_nonzero(abs(near - value) < 0.1 * abs(value))
+    beyond_a_gap = abs(value) >= 9 and count > 10 * len(near) and count > 100 * nearest
+    if (len(near) and not beyond_a_gap) or (values == -value).any():
         return False
     others = values[~same & np.isfinite(values)][:SAMPLE]
     fractional, continuous = (others % 1).any(), len(np.unique(others)) > CONTINUOUS
@@ -78,14 +85,16 @@ def extremes(columns: list[np.ndarray]) -> list[tuple[float, float]]:
         return [(float(np.fmin.reduce(c)), float(np.fmax.reduce(c))) for c in columns]
 
     # For an array that is stored by rows, this is ten times faster than a pass for each column.
-    def of_tile(start: int) -> list[np.ndarray]:
-        tile = matrix[start : start + TILE]
-        long_rows = tile.reshape(-1, math.gcd(len(tile), 64) * len(columns))
-        return [end.reduce(end.reduce(long_rows).reshape(-1, len(columns))) for end in ENDS]
+    ends: list[list[np.ndarray]] = []
 
-    with ThreadPoolExecutor(THREADS) as pool:
-        ends = np.concatenate(list(pool.map(of_tile, range(0, len(matrix), TILE))), dtype=float)
-    return list(zip(*(end.reduce(ends).tolist() for end in ENDS), strict=True))
+    def of_tile(rows: slice) -> None:
+        long_rows = matrix[rows].reshape(-1, math.gcd(len(matrix[rows]), 64) * len(columns))
+        ends.append([end.reduce(end.reduce(long_rows).reshape(-1, len(columns))) for end in ENDS])
+
+    in_blocks(of_tile, len(matrix), TILE, cost=matrix.size)
+    return list(
+        zip(*(end.reduce(np.vstack(ends, dtype=float)).tolist() for end in ENDS), strict=True)
+    )
 
 
 def placeholders(values: np.ndarray) -> list[float]:
@@ -99,8 +108,15 @@ def placeholders(values: np.ndarray) -> list[float]:
 def without(values: np.ndarray, marks: Iterable[float]) -> np.ndarray:
     """Return the values with NaN in place of these placeholders."""
     for value in marks:
-        values = np.where(equals(values, value), np.nan, values)
+        values = blanked(values, equals(values, value))
     return values
+
+
+@np.errstate(invalid="ignore")
+def blanked(values: np.ndarray, where: np.ndarray) -> np.ndarray:
+    """0 / 0 is NaN. `numpy.where` takes twice as long, since its branch cannot be predicted."""
+    kept = np.multiply(values, ~where, dtype=np.result_type(values, 1.0))
+    return np.divide(kept, ~where, out=kept)
 
 
 def stated(missing: Any) -> list[float] | None:
@@ -171,6 +187,8 @@ class Placeholders:
             changed = {c: numbers[c] for c in self.search(unstated, rest)}
         for column, values in numbers.items():
             if not is_list(column.of(batch)):
+                if values is not found[column]:
+                    batch[STORED, column] = found[column]
                 batch[column.key] = values
                 continue
             import awkward as ak
@@ -183,7 +201,7 @@ class Placeholders:
         for value in self.stated[column] or self.known.get(column, ()):
             if (same := equals(values, value)).any():
                 self.replaced.setdefault(value, {})[str(column)] = None
-                values = np.where(same, np.nan, values)
+                values = blanked(values, same)
         return values
 
     def search(self, numbers: dict[Column, np.ndarray], rest: Table | None) -> set[Column]:

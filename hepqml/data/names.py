@@ -42,9 +42,11 @@ CORRECTIONS = "pu|pile_up|b_tag|jvt|trig(ger)?|lep(ton)?|pdf|scale|xsec|xs|lumi|
 CORRECTION = rf"{ANY}({CORRECTIONS}|sf|lhe){REST}"
 WEIGHT_LIKE = (
     rf"(?!.*max_weight).*(weight(?!ed)|wgt|wght|scale_factor|k_factor).*|{ANY}(sf|sw|rw|wt)s?{REST}"
-    rf"|(event|evt|mc|gen)_w|w_({CORRECTIONS}|mc|gen|total|event|evt){REST}|scale_1_fb|w"
+    r"|(event|evt|mc|gen|pu)_wt?|k_fac|(filt(er)?|trig(ger)?)_eff|lumi_scale|w_nom(inal)?"
+    rf"|w_({CORRECTIONS}|mc|gen|total|event|evt){REST}|scale_1_fb|w"
 )
-NO_WEIGHT = rf"{ANY}((is|m_ll|os|n)/sf|m/wt){REST}"  # same flavour; the W's transverse mass
+# Same flavour, the W's transverse mass, and quantities of a W and a top quark.
+NO_WEIGHT = rf"{ANY}((is|m_ll|os|n)/sf|(m|mass|d_r|d_phi|d_eta)/wt){REST}"
 SOURCES = f"sys|syst|jes|jer|jec|isr|fsr|unc|{W}|sf|{CORRECTIONS}"
 VARIATION = rf"{ANY}({SOURCES}){REST}_(?<!pile)(?<!pile/)(up|down|dn){REST}"
 TOTAL = rf"{ANY}(sum|n)(/|_of|_{W}).*|.*/sum"
@@ -57,21 +59,23 @@ OPTIONAL_FACTOR = (
 
 NUMBERED = "(id|idx|index|no|nr|nb|num|number)"
 IDENTIFIER = (
-    rf"{ANY}(event|evt|run|lumi(nosity)?(_(block|sec|section))?)_{NUMBERED}|(i_)?(event|evt)|run"
+    rf"{ANY}(event|evt|(sub_)?run|lumi(nosity)?(_(block|sec|section))?)_{NUMBERED}"
+    r"|(i_)?(event|evt)|(sub_)?run|ls|lbn|lumi_block_n"
     r"|lumi|lumi(nosity)?_(block|sec|section)|(event|evt)_(run|lumi|event)"
 )
 BOOKKEEPING = (
     rf"{ANY}(entry|row|file|sample|process|proc|data_set|(mc_)?channel)_({NUMBERED}|name|type)"
     r"|(sub_|rdf_)?entry|row|file|sample|proc(ess)?|data_set|(decay_)?channel|dsid|u?id|idx|index"
     r"|(level|unnamed)_\d+|split|fold|seed|kaggle_set|year|era|period|(event|run|lumi)_(name|type)"
-    r"|(n|num|n_total|total)_(events|evts)|x_sec(tion)?|cross_section|.*labels?"
-    rf"|{ANY}is_(data|bkg|background|sig|signal|continuum_event)"
+    r"|(n|num|n_total|total)_(event|evt)s?|xs|(x_sec(tion)?|cross_section)(_[pf]b)?|.*labels?"
+    r"|run_period|orbit(_number)?|spill|y_pred"
+    rf"|{ANY}is_(data|sim|bkg|background|sig|signal|continuum_event)"
     rf"|{ANY}(bcid|bunch_crossing|time_stamp|gps_time|f_unique_id|f_bits|f_global_bc)|f_index.*"
     r"|n_candidate|tot_candidates|event_in_sequence|bc_type|.*/tck"
 )
 TRUTH = (
     rf"(?!.*mc_\d+_tune){ANY}(n?gen(?!eral|eration|uine)|truth|true|n?lhe|parton|htxs|bkgcat).*"
-    rf"|(?!.*mc_\d+_tune){ANY}(mc|hadron_flavou?r){REST}|mad/.*|pt_hat"
+    rf"|(?!.*mc_\d+_tune){ANY}(mc|sim|hadron_flavou?r){REST}|mad/.*|pt_hat"
     r"|.*jets?(/\d+)?/flavou?r.*|pileup_(n_pu|g?pudensity|sum_.*)"
     rf"|.*truth.*|{ANY}(pt|eta|phi|mass|met|ht)(gen|true|mc){REST}"
 )
@@ -91,6 +95,6 @@ def is_identifier(name: str) -> bool:
 def is_bookkeeping(name: str) -> bool:
     """Whether a column is no measurement, but a label, a weight, an identifier or truth."""
     likely_label = matches(LIKELY_LABELS, name) and name.lower() != "y"  # y is also a rapidity
-    # Belle II's __experiment__; MClepton_px, but not the contransverse mass mCT.
-    spelt = re.fullmatch(r"(?i)__\w+__|mc[a-z]{5}.*", name)
+    # Belle II's __experiment__; MClepton_px, but not the masses mCT and mcollinear.
+    spelt = re.fullmatch(r"(?i)__\w+__|mc(lep|had|neu|top|jet|mu|ele|tau|pho|part|pdg|tr).+", name)
     return bool(spelt or likely_label or matches(NO_FEATURE, name) or is_weight_like(name))

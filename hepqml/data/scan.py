@@ -99,8 +99,7 @@ class Scan:
             table = open_table(content, options.key, known_keys(), stack)
         else:
             table = events_table(content) if isinstance(content, Events) else memory_table(content)
-        if table.size == 0:
-            raise NoEvents(f"it holds no events; its columns are {listed(table.names) or 'none'}")
+        require_rows(table, table.size)
         if not isinstance(content, Events):
             table, layout = apply_layout(table, options)
             described = f"{table.format}, {layout.description}"
@@ -113,12 +112,15 @@ class Scan:
             formula(table, cut, "cut") if cut else None for cut in (options.own_cut, options.cut)
         )
         self.built = set(table.builder.outputs if table.builder else ())
-        asked = (roles.meta[name] for name in options.meta)
-        measured = self.stored(*roles.features.values(), *asked, self.own_cut, self.cut)
+        features, asked = set(roles.features.values()), map(roles.meta.get, options.meta)
         weights = self.stored(roles.weight)
-        numbers = {column for column in measured if is_identifier(column.name)}
-        exempt = {*self.stored(roles.label), *weights, *numbers} - set(roles.features.values())
-        measured = [column for column in measured if column not in exempt]
+        computed = [c for c in (self.own_cut, self.cut, roles.label) if c and c.expression]
+        measured = [
+            column
+            for column in self.stored(*roles.features.values(), *asked, *computed)
+            if column in features
+            or not (column in (roles.label, *weights) or is_identifier(column.name))
+        ]
         known = self.shared.placeholders
         self.missing = Placeholders(table, measured, weights, options.missing, known)
 
@@ -164,8 +166,7 @@ class Scan:
                     yield piece
                 if reservoir.room <= 0:
                     break
-        if not self.seen:
-            raise NoEvents(f"it holds no events; its columns are {listed(table.names) or 'none'}")
+        require_rows(table, self.seen)
 
     def kept(self, batch: Batch) -> Piece | None:
         reservoir, size = self.reservoir, len(batch[ROW])
@@ -270,8 +271,9 @@ class Scan:
             name if name in exact else spelling(name, shared.features) or name: column
             for name, column in roles.features.items()
         }
-        frame = pd.DataFrame(columns=list(renamed) if len(renamed) == len(own) else own)
-        require_columns(frame, shared.features, "this file", shared.first)
+        if renamed.keys() != exact or len(own) > len(exact):
+            frame = pd.DataFrame(columns=list(renamed) if len(renamed) == len(own) else own)
+            require_columns(frame, shared.features, "this file", shared.first)
         self.roles = replace(roles, features=renamed)
 
     def origins(self, removed: int) -> list[Origin]:
@@ -287,6 +289,11 @@ class Scan:
         roles = [] if self.table.record else self.roles.sentences(self.options)
         roles += self.missing.sentences()
         return [replace(self.origin, removed=removed, notes=tuple(notes), roles=tuple(roles))]
+
+
+def require_rows(table: Table, count: int | None) -> None:
+    if count == 0:
+        raise NoEvents(f"it holds no events; its columns are {listed(table.names) or 'none'}")
 
 
 def passing(batch: Batch, cut: Column | None) -> Batch:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +17,7 @@ Batch = dict[Any, Any]  # columns of equal length, and ROW
 Choice = str | int | None  # a column's name or position; False for none
 ROW = "\0row"  # each event's position in its file; no real column has this name
 ARRAY = "\0array"  # a table that is one array gives it whole under this name
+STORED = "\0stored"  # with a column, the key of its values before placeholders became NaN
 IMAGE = "image"
 BATCH_CELLS = 1 << 20
 
@@ -61,14 +62,17 @@ class Column(NamedTuple):
         """Where a batch holds its values, once they are known."""
         return self if self.positions or self.expression else self.name
 
-    def of(self, batch: Batch) -> Any:
+    def of(self, batch: Batch, stored: bool = False) -> Any:
+        """Return its values in a batch. With `stored`, they keep their placeholders."""
+        if stored and (STORED, self) in batch:
+            return batch[STORED, self]
         if self.key not in batch:
             if self.positions:
                 lists = self._replace(positions=self.positions[:-1])
                 batch[self] = element(lists.of(batch), self.positions[-1], str(lists))
             elif self.expression:
-                inputs = dict(self.inputs)
-                batch[self] = self.expression(lambda name: inputs[name].of(batch), len(batch[ROW]))
+                inputs = {name: partial(column.of, batch) for name, column in self.inputs}
+                batch[self] = self.expression(inputs, len(batch[ROW]))
         return batch[self.key]
 
     def parts(self) -> list["Column"]:

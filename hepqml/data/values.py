@@ -13,7 +13,7 @@ from hepqml.data.hints import hint, quoted
 from hepqml.errors import InputError
 
 MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NULL", "null", "None", "nan", "NaN")
-NUMBER = r"(?i)[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?|nan)"
+NUMBER = r"(?i)[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+|d[-+]\d+)?|inf(inity)?|nan)"
 EXACT = 2**53  # float64 holds every whole number up to here
 THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 TRUTH = {"true": "1", "false": "0"}
@@ -102,7 +102,8 @@ def as_numbers(values: Any, name: str, wide: bool = False) -> np.ndarray:
             f"column {name} holds both {commas.iloc[0]} and {points.iloc[0]}, so its decimal mark "
             "is ambiguous; save it without thousands separators"
         )
-    return text.str.replace(",", ".").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    text = text.str.replace(",", ".").str.replace("d", "e")
+    return text.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
 
 
 def refuse_thousands(columns: Iterable[Any], semicolons: bool, decimal_comma: bool) -> bool:

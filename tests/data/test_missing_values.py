@@ -27,6 +27,8 @@ COLUMNS = {
         ("pt", -999, 2), ("pt", -25, 2), ("pt", -1, 2), ("pt", -99, 4000), ("pt", -999.9, 9),
         ("pt", 99999, 2), ("pt", -1e6, 2), ("pt", -9999, 1), ("eta", -25, 2), ("eta", -10, 2),
         ("eta", 99, 2), ("eta", -777, 2), ("score", -1, 2), ("score", -2, 50), ("pz", -999, 1500),
+        ("pz", -999, 50), ("pz", -99, 50), ("pt", -0.999, 2), ("pt", -9999.99, 2), ("n", -888, 2),
+        ("n", -(2**31), 2), ("score", -9.9, 2),
         ("eta product", -25, 4000), ("eta", -9, 1000),
         ("charge", -99, 2), ("n", -999, 2), ("n", 999, 2), ("eta", float(np.finfo("f4").min), 2),
     ],
@@ -54,6 +56,7 @@ HONEST = COLUMNS | {
     "beam energy": np.full(SIZE, 6500.0),
     "a copied outlier": np.r_[COLUMNS["eta"], [-731.4] * 5],
     "once": np.r_[COLUMNS["eta"], -25],
+    "clipped score": np.tanh(COLUMNS["eta"]).clip(-0.999, 0.999),
     "few": np.array([-1, -1, 0.5, 2.5]),
 }
 
@@ -72,6 +75,18 @@ def test_every_row_of_a_large_array_is_searched(row):
 
 def test_a_column_may_have_several():
     assert sorted(placeholders(np.r_[COLUMNS["pt"], [-999, -25, -1] * 2])) == [-999, -25, -1]
+    assert sorted(placeholders(np.r_[COLUMNS["pt"], [-999, -998] * 9])) == [-999, -998]
+    assert placeholders(np.r_[COLUMNS["n"], [2**32 - 1] * 2]) == [2**32 - 1]
+
+
+def test_a_placeholder_equals_its_own_number_and_is_no_measurement_in_a_label():
+    frame = pd.DataFrame({"pt": [-999, 40, -999, 80], "other": [-999, 40, -999, 1.5]})
+    for cut, rows in {
+        "pt != -999": [1, 3], "-999 == pt": [0, 2], "pt not in [-999, 40]": [3], "pt == other": [1],
+    }.items():  # fmt: skip
+        assert list(load_events(frame, cut=cut).meta.row) == rows
+    assert list(load_events(frame, label="pt < 50").labels) == [0, 1, 0, 0]
+    assert list(load_events(frame, define={"ok": "pt != -999"}).features.ok) == [0, 1, 0, 1]
 
 
 def test_a_placeholder_fails_a_cut_and_can_be_stated_or_denied():

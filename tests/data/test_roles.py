@@ -23,7 +23,7 @@ EventInfoAuxDyn.mcEventWeight EventInfo_mcEventWeight ntuple_genWeight nominal.e
 """
 DOUBTFUL = """
 mc_sf SF lepSF scaleFactor_PILEUP weight_pileup puWeight btagEventWeight w wt w_xsec kfactor
-scale1fb sWeight nsig_sw lumiwgt KaggleWeight
+scale1fb sWeight nsig_sw lumiwgt KaggleWeight puw kfac trigEff lumiScale w_nominal
 """
 BOOKKEEPING = """
 nGenJet nGenPart GenMET_pt genjet_pt HTXS_Higgs_pt MET_fiducialGenPt Pileup_nTrueInt Pileup_nPU
@@ -34,6 +34,7 @@ processID EvtNum RunNum eventNumber DSID bcid sumWeights B_TRUEID B_TRUEP_X B_BK
 nCandidate totCandidates EventInSequence GpsTime __experiment__ __candidate__ mcPDG B_isSignal
 Jet.Flavor ptgen eventType
 isContinuumEvent fIndexCollisions fFlagMcMatchRec fRunNumber fOriginMcRec MClepton_px xsec year
+lbn SubRun orbitNumber xsec_pb simPt isSim y_pred
 """
 HONEST = """
 pt mCT mct y W w_pt mt_w W_mass weighted_eta energy_weighted_time general generation nJets event_ht
@@ -41,6 +42,7 @@ isSF nSFOS DER_mass_MMC m_sys pt_sys K_MC15TuneV1_ProbNNk Polarity lep_pdgId jet
 mass_width fPt fCpa swing running_sum PV_npvs nTracks B_DIRA_OWNPV sphericity
 mWT jet1_btagDeepFlavourB lep_flavour
 ptcone20_Nonprompt_All_MaxWeightTTVA_pt500 nPhoton lep_trigMatched mCand m_bb MT2 E_miss
+mcollinear MCluster_E dR_wt
 """
 
 
@@ -98,6 +100,17 @@ def test_truth_and_bookkeeping_go_to_meta_unless_asked_for():
 @pytest.mark.parametrize("name", ["truth_label", "y_true", "fIsSignal", "isSignal", "y_train"])
 def test_usual_labels(name):
     assert list(load_events(frame().assign(**{name: [0, 1, 1, 0]})).labels) == [0, 1, 1, 0]
+
+
+def test_each_array_takes_its_own_labels(tmp_path):
+    X, y = np.arange(8.0).reshape(4, 2), np.array([0, 1, 1, 0])
+    np.savez(tmp_path / "t.npz", X_train=X, y_train=y, X_test=X, y_test=1 - y)
+    assert list(load_events(tmp_path / "t.npz", key="X_train").labels) == [0, 1, 1, 0]
+    assert list(load_events(tmp_path / "t.npz", key="X_test").labels) == [1, 0, 0, 1]
+    for features, labels in (("X_val", "Y_val"), ("jets", "jets_labels")):
+        np.save(tmp_path / features, X)
+        np.save(tmp_path / labels, y)
+        assert list(load_events(tmp_path / f"{features}.npy").labels) == [0, 1, 1, 0]
 
 
 def test_what_a_label_or_weight_is_made_from_is_no_feature():

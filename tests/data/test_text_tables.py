@@ -70,6 +70,21 @@ def test_a_table_is_not_taken_for_a_list_of_particles(text, tmp_path):
     assert load_events(tmp_path / "t.txt").features.shape == (3, 5)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pt/F:eta/F:weight\n15 2.5 2\n0.35 4.5 3\n",
+        "#pt eta weight\n15 2.5 2\n0.35 4.5 3\n",
+        "pt eta weight\n1.5D+01 2.5D+00 2.0D+00\n3.5D-01 4.5D+00 3.0D+00\n",
+    ],
+)
+def test_tables_of_root_gnuplot_and_fortran(text, tmp_path):
+    (tmp_path / "t.dat").write_text(text)
+    events = load_events(tmp_path / "t.dat")
+    assert events.features.to_dict("list") == {"pt": [15, 0.35], "eta": [2.5, 4.5]}
+    assert list(events.weights) == [2, 3]
+
+
 def test_utf_16(table, assert_reads_as, tmp_path):
     (tmp_path / "t.txt").write_bytes(csv(table, sep="\t").encode("utf-16"))
     assert_reads_as(load_events(tmp_path / "t.txt"))

@@ -23,11 +23,12 @@ BINARY = {
     rb"\x93NUMPY|PK\x03\x04[\s\S]{26}[^\0]+?\.npy": "npy.open_numpy",
 }
 LHCO = rb"\s*0[ \t]+\d+[ \t]+\d+\s*\n\s*1[ \t]+[0-6]([ \t]+\S+){7}"
+DARK_MACHINES = rb"(?s)[^\n;]*(;[^\n;]*){4}.*?; *(j|b|g|[em][-+])(, *[-+.\deE]+){4}"
 TEXT = {  # these may be compressed
-    rb"\s*(<\?xml[^>]*>\s*)?<LesHouchesEvents": "records.open_lhe",
+    rb"\s*(<[?!][^>]*>\s*)*<LesHouchesEvents": "records.open_lhe",
     rb"\s*HepMC::": "records.open_hepmc",
     rb"([ \t]*(#.*|\r)?\n)*" + LHCO: "records.open_lhco",
-    rb"(?s)[^\n;]*(;[^\n;]*){4}.*?;(j|b|g|[em][-+])(,[-+.\deE]+){4}": "records.open_dark_machines",
+    DARK_MACHINES: "records.open_dark_machines",
     rb"": "text.open_text",
 }
 HEAD = 1 << 17  # bytes

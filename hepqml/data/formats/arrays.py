@@ -164,7 +164,14 @@ def array_table(
     table = block_table(format, [main, *beside], **details)
     if unused := [name for name in meta if name.lower() != "y" and not is_bookkeeping(name)]:
         table = table.but(f"These are not features, as they lie beside {key}: {listed(unused)}.")
-    return table.but(label="y") if "y" in meta else table
+    label = next(filter(meta.__contains__, [*label_names(basename(key)), "y", "Y"]), None)
+    return table.but(label=label) if label else table
+
+
+def label_names(features: str) -> list[str]:
+    """Return the names that the labels of an array may have: X_test has y_test, and not y_train."""
+    names = (re.sub(r"(?i)(?<![a-z])x(?![a-z])(?=[^x]*$)", y, features) for y in "yY")
+    return [name for name in (*names, f"{features}_y", f"{features}_labels") if name != features]
 
 
 def squeezed(rows: np.ndarray) -> np.ndarray:

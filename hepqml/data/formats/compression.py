@@ -1,9 +1,9 @@
 """Reading a file that may be compressed."""
 
 import bz2
-import codecs
 import gzip
 import io
+import json
 import lzma
 from collections.abc import Callable
 from pathlib import Path
@@ -46,6 +46,6 @@ def unpacked(path: Path) -> Any:
 
 
 def unpacked_text(path: Path) -> io.TextIOWrapper:
+    """Open a file as UTF-8, or as what its byte-order mark says."""
     stream = unpacked(path)
-    wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")
+    return io.TextIOWrapper(stream, json.detect_encoding(stream.peek(3)[:3]), errors="replace")

@@ -27,8 +27,11 @@ class Header(NamedTuple):
 
 
 def read_header(lines: list[str], delimiter: str) -> Header:
-    # numpy.savetxt writes its header as a comment.
-    reader = csv.reader((re.sub(r"^#+ +", "", line) for line in lines), delimiter=delimiter)
+    # numpy.savetxt writes its header as a comment, and ROOT's TTree::ReadFile has pt/F:eta/F.
+    lines = [re.sub(r"^#+( +|(?=[a-z]))", "", line) for line in lines]
+    if re.fullmatch(r"\w+/[A-Z](:\w+(/[A-Z])?)+\s*", lines[0]):
+        lines[0] = re.sub("/[A-Z]", "", lines[0]).replace(":", delimiter)
+    reader = csv.reader(lines, delimiter=delimiter)
     numbered = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
     rows = {end: row for end, row in numbered if any(row)}
     lower = list(rows.values())[len(rows) // 2 :]
@@ -64,7 +67,8 @@ def read_header(lines: list[str], delimiter: str) -> Header:
     kept = max(i + 1 for i in range(width) if cells[i] or names[i])
     names = column_names(name or i for i, name in enumerate(names[:kept])) + [""] * (width - kept)
 
-    numeric = [bool(c) and all(re.fullmatch(NUMBER, cell, re.ASCII) for cell in c) for c in cells]
+    plain = re.compile(rf"(?!.*d){NUMBER[4:]}", re.A | re.I)  # DuckDB cannot read Fortran's 1D+3
+    numeric = [bool(column) and all(map(plain.fullmatch, column)) for column in cells]
     commas = any("," in cell and re.fullmatch(NUMBER, cell) for column in cells for cell in column)
     whole = {
         name

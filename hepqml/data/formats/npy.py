@@ -1,7 +1,6 @@
 """NumPy's .npy and .npz files, read a slice at a time."""
 
 import math
-import re
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from hepqml.data.formats import Chooser
-from hepqml.data.formats.arrays import array_table
+from hepqml.data.formats.arrays import array_table, label_names
 from hepqml.data.formats.pickles import refusal
 from hepqml.data.table import Table
 from hepqml.errors import InputError
@@ -60,8 +59,8 @@ def open_numpy(path: Path, choose: Chooser, stack: ExitStack) -> Table:
     if any(array.dtype.hasobject for array in arrays.values()):
         raise pickle_error(path, arrays)
     # The labels of particles_x.npy or X_train.npy are in particles_y.npy or y_train.npy.
-    beside = path.with_name(re.sub(r"(?i)(?<![a-z])x(?![a-z])(?=[^x]*$)", "y", path.name))
-    if "array" in arrays and arrays["array"].ndim > 1 and beside != path and beside.is_file():
+    beside = next(filter(Path.is_file, map(path.with_stem, label_names(path.stem))), None)
+    if "array" in arrays and arrays["array"].ndim > 1 and beside:
         labels = StoredArray(stack.enter_context(beside.open("rb")), beside)
         fits = labels.shape[:1] == arrays["array"].shape[:1] and labels.dtype.kind in "biuf"
         if fits and not (labels[:1000] % 1).any():

@@ -145,6 +145,7 @@ def find_delimiter(database: duckdb.DuckDBPyConnection, lines: list[str], sample
 
     def numeric_columns(delimiter: str) -> int:
         text = "".join(map(single_spaced, rows) if delimiter == " " else rows)
+        text = re.sub(r"(?<=\d)[dD](?=[-+]\d)", "e", text)
         sample.write_text(text if delimiter == "," else text.replace(",", "."), "utf-8")
         [(columns,)] = database.execute(query, [str(sample), delimiter, MISSING]).fetchall()
         return sum(column["type"] != "VARCHAR" for column in columns) * (len(columns) > 1)

@@ -34,12 +34,8 @@ def event_features(particles: ak.Array) -> tuple[np.ndarray, dict[str, np.ndarra
 
     Particles have pt, eta and phi. N-subjettiness has beta = 1 and one-pass kt axes.
     """
-    import fastjet
-
-    fastjet._swig.ClusterSequence.set_fastjet_banner_stream(None)
-    definition = fastjet.JetDefinition(fastjet.antikt_algorithm, images.JET_RADIUS)
     momenta = images.cartesian(particles)
-    clusters = fastjet.ClusterSequence(momenta, definition)
+    clusters = images.anti_kt(momenta)
     found = clusters.inclusive_jets()
     pt = np.hypot(found.px, found.py)
     passed = np.flatnonzero((ak.num(pt) >= 2) & ak.any(pt > MIN_LEADING_PT, axis=1))
@@ -49,7 +45,7 @@ def event_features(particles: ak.Array) -> tuple[np.ndarray, dict[str, np.ndarra
     counts = ak.num(members, axis=2).to_numpy()
     inside = ak.unflatten(ak.flatten(momenta[passed][ak.flatten(members, axis=2)]), counts.ravel())
     px, py, pz, energy = (ak.sum(inside[name], axis=1).to_numpy() for name in inside.fields)
-    taus = fastjet.ClusterSequence(inside, definition).njettiness(njets=[1, 2, 3], R0=1.0)
+    taus = images.anti_kt(inside).njettiness(njets=[1, 2, 3], R0=1.0)
     values = (px, py, pz, images.mass_and_pt(px, py, pz, energy)["mass"], *taus.to_numpy().T)
     jets = {name: column.reshape(-1, 2) for name, column in zip(JET_COLUMNS, values, strict=True)}
     return passed, pair_features(jets | {"n": counts})

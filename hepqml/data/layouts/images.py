@@ -1,5 +1,7 @@
 """Jet images as in Khosa's talk: 25 x 25 pixels of summed pT around the leading jet."""
 
+from typing import Any
+
 import awkward as ak
 import numpy as np
 import pandas as pd
@@ -12,13 +14,18 @@ JET_RADIUS = 1.0
 COLUMNS = ("mass", "pt", IMAGE)
 
 
-def leading_jet(particles: ak.Array) -> ak.Array:
-    """The constituents of each event's hardest anti-kt R = 1 jet. Particles have pt, eta, phi."""
+def anti_kt(momenta: ak.Array) -> Any:
+    """Cluster each event's four-vectors with anti-kt and R = 1."""
     import fastjet
 
     fastjet._swig.ClusterSequence.set_fastjet_banner_stream(None)
     definition = fastjet.JetDefinition(fastjet.antikt_algorithm, JET_RADIUS)
-    clusters = fastjet.ClusterSequence(cartesian(particles), definition)
+    return fastjet.ClusterSequence(momenta, definition)
+
+
+def leading_jet(particles: ak.Array) -> ak.Array:
+    """The constituents of each event's hardest jet. Particles have pt, eta and phi."""
+    clusters = anti_kt(cartesian(particles))
     jets = clusters.inclusive_jets()
     hardest = ak.argmax(jets.px**2 + jets.py**2, axis=1, keepdims=True)
     return particles[ak.flatten(clusters.constituent_index()[hardest], axis=2)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from hepqml.data.events import PIXELS
 from hepqml.data.layouts import bookkeeping, dijets, image_shape, images, particle_prefix
-from hepqml.data.layouts.particles import with_kinematics
+from hepqml.data.layouts.particles import pseudorapidity, with_kinematics
 from hepqml.data.table import ARRAY, IMAGE, ROW, Batch, Builder, Table, positional
 from hepqml.data.values import as_lists, as_numbers
 from hepqml.errors import InputError
@@ -38,8 +38,7 @@ def top_tagging(table: Table) -> Table:
         momenta = matrices(batch, names, 3)
         real = (momenta[0] != 0) | (momenta[1] != 0)
         px, py, pz = (values[real].astype(float) for values in momenta)
-        pt = np.hypot(px, py)
-        particles = jagged(real, pt, np.arcsinh(pz / pt), np.arctan2(py, px))
+        particles = jagged(real, np.hypot(px, py), pseudorapidity(px, py, pz), np.arctan2(py, px))
         return images.image_columns(particles, cluster=False)
 
     builder = Builder(build, images.COLUMNS, STEP, names, selects=False)
