@@ -27,7 +27,8 @@ ANY, REST = r"(.*/)?", r"(/.*)?"
 # In order of preference. Those of the second kind are labels only if they hold two classes.
 LABELS = ("labels?", "f?_is_sig(nal)?(_new)?", "target", "class", "signal")
 LIKELY_LABELS = (
-    "y(_(true|train|val|test))?|is_anomaly|(true|truth|gen|mc|class|event|sample)_(label|class)"
+    "y(_(true|train|val(id(ation)?)?|test))?|is_anomaly"
+    "|(true|truth|gen|mc|class|event|sample)_(label|class)"
 )
 
 W, NOMINAL = r"(weight|wgt|wght|wt)s?", r"(_(nosys|nom|nominal|central))?"

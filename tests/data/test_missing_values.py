@@ -1,4 +1,5 @@
 import awkward as ak
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,10 +68,22 @@ def test_honest_values_that_recur_are_kept(name):
 
 
 @pytest.mark.parametrize("row", [0, 8191, 20_010])
-def test_every_row_of_a_large_array_is_searched(row):
+def test_every_row_of_a_large_array_is_searched(row, tmp_path):
     values = RANDOM.normal(size=(20_011, 3))
     values[row, 1] = -999
     assert np.argwhere(load_events(values).features.isna()).tolist() == [[row, 1]]
+    values[:2, 2], values[-2:, 2] = -999, -25
+    np.save(tmp_path / "rows.npy", values)
+    np.save(tmp_path / "columns.npy", np.asfortranarray(values))
+    np.save(tmp_path / "swapped.npy", values.astype(">f8"))
+    with h5py.File(tmp_path / "t.h5", "w") as file:
+        file["x"] = values
+    for path in tmp_path.iterdir():
+        expected = np.where(values > -20, values, np.nan)
+        np.testing.assert_array_equal(load_events(path).features, expected)
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "rows.npy").read_bytes()[:-8])
+    with pytest.raises(InputError, match="truncated"):
+        load_events(tmp_path / "cut.npy")
 
 
 def test_a_column_may_have_several():

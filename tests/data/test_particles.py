@@ -210,3 +210,23 @@ def test_images_of_any_size(shape, tmp_path):
     if shape != (25, 25):
         with pytest.raises(InputError, match="different sizes"):
             load_jet_images([path, "jets_w"], label=False, weight=False, max_events=5)
+
+
+def test_a_padded_array_with_many_quantities(tmp_path):
+    particles = np.zeros((2, 30, 7))
+    particles[:, :2] = [[300, -0.1, 0.2, 1, 0, 0, 1], [200, 0.2, 0.3, 0, 1, 0, 1]]
+    np.save(tmp_path / "jets.npy", particles)
+    images = load_jet_images(tmp_path / "jets.npy").images
+    assert (images.shape, list(images.sum(axis=(1, 2)))) == ((2, 25, 25), [500, 500])
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("0 1 0\n1 4 1 1 45 0 0 0 0 0 0\n2 6 0 1 35 0 0 0 0 0 0\n", "utf-16"),
+        ("1; toy; 0.5; 35000; 0.5; j, 90000, 45000, 0.9, -2.5;\n", "utf-8"),
+    ],
+)
+def test_event_records_as_other_programs_save_them(text, encoding, tmp_path):
+    (tmp_path / "events").write_text(text, encoding)
+    assert load_events(tmp_path / "events").features[["pt[0]", "MET"]].values.tolist() == [[45, 35]]

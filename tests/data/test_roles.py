@@ -1,6 +1,7 @@
 """Weights, labels and bookkeeping under the names that experiments give them."""
 
 import awkward as ak
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,10 +108,21 @@ def test_each_array_takes_its_own_labels(tmp_path):
     np.savez(tmp_path / "t.npz", X_train=X, y_train=y, X_test=X, y_test=1 - y)
     assert list(load_events(tmp_path / "t.npz", key="X_train").labels) == [0, 1, 1, 0]
     assert list(load_events(tmp_path / "t.npz", key="X_test").labels) == [1, 0, 0, 1]
+    np.savez(tmp_path / "t.npz", X_train=X, y_train=y, X_test=X)
+    assert load_events(tmp_path / "t.npz", key="X_test").labels is None
     for features, labels in (("X_val", "Y_val"), ("jets", "jets_labels")):
         np.save(tmp_path / features, X)
         np.save(tmp_path / labels, y)
         assert list(load_events(tmp_path / f"{features}.npy").labels) == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize("features", [{"jets/X": np.c_[MET, MET]}, {"jets/met": MET}])
+def test_labels_and_weights_in_the_group_above(features, tmp_path):
+    with h5py.File(tmp_path / "t.h5", "w") as file:
+        file.update(features | {"labels": [0, 1, 1, 0], "weights": WEIGHTS})
+    events = load_events(tmp_path / "t.h5")
+    assert (list(events.labels), list(events.weights)) == ([0, 1, 1, 0], WEIGHTS)
+    assert set(events.features.sum()) == {100}
 
 
 def test_what_a_label_or_weight_is_made_from_is_no_feature():

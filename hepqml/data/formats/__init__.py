@@ -1,14 +1,13 @@
 """Formats turn bytes into columns. A file's first bytes tell its format, whatever its extension."""
 
 import re
-from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 
 from hepqml._support.validation import listed
-from hepqml.data.formats.compression import unpacked
+from hepqml.data.formats.compression import unpacked_text
 from hepqml.data.formats.pickles import refusal
 from hepqml.data.hints import hint
 from hepqml.data.table import Table
@@ -27,11 +26,11 @@ DARK_MACHINES = rb"(?s)[^\n;]*(;[^\n;]*){4}.*?; *(j|b|g|[em][-+])(, *[-+.\deE]+)
 TEXT = {  # these may be compressed
     rb"\s*(<[?!][^>]*>\s*)*<LesHouchesEvents": "records.open_lhe",
     rb"\s*HepMC::": "records.open_hepmc",
-    rb"([ \t]*(#.*|\r)?\n)*" + LHCO: "records.open_lhco",
+    rb"([ \t]*(#.*)?\n)*" + LHCO: "records.open_lhco",
     DARK_MACHINES: "records.open_dark_machines",
     rb"": "text.open_text",
 }
-HEAD = 1 << 17  # bytes
+HEAD = 1 << 17  # characters
 
 # Given the keys in a file, each with a description, it returns the one to read. A key without a
 # description is read only when the user asks for it.
@@ -47,12 +46,14 @@ def open_table(path: Path, key: str | None, known_keys: Sequence[str], stack: Ex
     with path.open("rb") as file:
         start = file.read(256)
     if not (opener := first_match(BINARY, start)):
-        with unpacked(path) as stream:
-            start = stream.read(HEAD).removeprefix(BOM_UTF8)
+        with unpacked_text(path) as stream:
+            if re.match(rb"\x80[\x02-\x05]", stream.buffer.peek(2)):  # type: ignore[attr-defined]
+                raise refusal(
+                    "it is a pickle", f"pd.DataFrame(pd.read_pickle({str(path)!r}))", path
+                )
+            start = stream.read(HEAD).encode()
     if not start:
         raise NoEvents("the file is empty")
-    if re.match(rb"\x80[\x02-\x05]", start):
-        raise refusal("it is a pickle", f"pd.DataFrame(pd.read_pickle({str(path)!r}))", path)
 
     def choose(keys: Mapping[str, str]) -> str:
         if key is not None and (wanted := str(key).strip("/")) in keys:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import itemgetter
+from pathlib import PurePosixPath
 from posixpath import basename, commonprefix, dirname
 from typing import Any, NamedTuple
 
@@ -13,10 +14,12 @@ import pandas as pd
 from hepqml._support.validation import listed
 from hepqml.data.formats import Chooser
 from hepqml.data.formats.arrow import arrow_table
-from hepqml.data.names import is_bookkeeping
+from hepqml.data.names import is_bookkeeping, words
 from hepqml.data.table import ARRAY, BATCH_CELLS, ROW, Batch, Table, column_names, positional
 from hepqml.data.values import unmasked
 from hepqml.errors import InputError
+
+SPLITS = {"train", "val", "valid", "validation", "test"}
 
 
 class Block(NamedTuple):
@@ -117,25 +120,26 @@ def array_table(
         members = {key: array for key, array in arrays.items() if dirname(key) == group}
         wide = {key: str(a.shape) for key, a in members.items() if not is_column(key, a)}
         if not wide and len({array.shape[0] for array in members.values()}) == 1:
-            keys[group] = f"(columns {', '.join(map(basename, list(members)[:4]))})"
+            names = list(map(basename, members))
+            only_extras = len(members) < len(arrays) and all(map(is_extra, names))
+            keys[group] = "" if only_extras else f"(columns {', '.join(names[:4])})"
         else:
             keys |= wide or {key: str(array.shape) for key, array in members.items()}
     key = choose(keys)
     if key in frames:
         return frames[key]()
 
-    def columns_in(group: str, size: int | None = None) -> list[Block]:
-        return [
-            Block(array, dict.fromkeys(column_names([basename(name)]), squeezed))
-            for name, array in arrays.items()
-            if dirname(name) == group and name != key and is_column(name, array)
-            if size in (None, array.shape[0])
-        ]
-
+    group = dirname(key) if key in arrays else key
+    array = arrays.get(key, next(a for name, a in arrays.items() if dirname(name) == group))
+    nearest = {  # of two columns with one name, the one in the deeper group
+        basename(name): column
+        for name, column in sorted(arrays.items(), key=lambda item: item[0].count("/"))
+        if belongs(name, key, group) and is_column(name, column)
+        if column.shape[0] == array.shape[0]
+    }
+    beside = [Block(a, dict.fromkeys(column_names([n]), squeezed)) for n, a in nearest.items()]
     if key not in arrays:
-        return block_table(format, columns_in(key), key=key)
-    array = arrays[key]
-    beside = columns_in(dirname(key), array.shape[0])
+        return block_table(format, beside, key=key)
     meta = {name: name for b in beside for name in b.columns}
     near = [
         value for name, value in getattr(array, "attrs", {}).items() if holds_names(name, value)
@@ -162,16 +166,25 @@ def array_table(
         quantities = next((column_names(n[:last]) for n in near if 0 <= n.shape[0] - last < 2), [])
     details = {"key": key, "shape": array.shape[1:], "quantities": quantities, "meta": meta}
     table = block_table(format, [main, *beside], **details)
-    if unused := [name for name in meta if name.lower() != "y" and not is_bookkeeping(name)]:
+    if unused := [name for name in meta if not is_extra(name)]:
         table = table.but(f"These are not features, as they lie beside {key}: {listed(unused)}.")
-    label = next(filter(meta.__contains__, [*label_names(basename(key)), "y", "Y"]), None)
-    return table.but(label=label) if label else table
+    return table.but(label="y") if "y" in meta else table
 
 
-def label_names(features: str) -> list[str]:
-    """Return the names that the labels of an array may have: X_test has y_test, and not y_train."""
-    names = (re.sub(r"(?i)(?<![a-z])x(?![a-z])(?=[^x]*$)", y, features) for y in "yY")
-    return [name for name in (*names, f"{features}_y", f"{features}_labels") if name != features]
+def is_extra(name: str) -> bool:
+    return name.lower() == "y" or is_bookkeeping(name)
+
+
+def belongs(name: str, key: str, group: str) -> bool:
+    """Whether a column goes with the table at a key, which lies in this group.
+
+    From the groups above it, only labels, weights and other bookkeeping do. y_train does not go
+    with X_test.
+    """
+    own, other = (SPLITS.intersection(words(path).split("_")) for path in (key, name))
+    above = PurePosixPath(group).is_relative_to(dirname(name))
+    near = dirname(name) == group or (above and is_extra(basename(name)))
+    return near and name != key and not (own and other and own.isdisjoint(other))
 
 
 def squeezed(rows: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz files, read a slice at a time."""
 
 import math
+import re
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from hepqml.data.formats import Chooser
-from hepqml.data.formats.arrays import array_table, label_names
+from hepqml.data.formats.arrays import array_table
 from hepqml.data.formats.pickles import refusal
 from hepqml.data.table import Table
 from hepqml.errors import InputError
@@ -58,8 +59,7 @@ def open_numpy(path: Path, choose: Chooser, stack: ExitStack) -> Table:
         arrays = {"array": StoredArray(file, path)}
     if any(array.dtype.hasobject for array in arrays.values()):
         raise pickle_error(path, arrays)
-    # The labels of particles_x.npy or X_train.npy are in particles_y.npy or y_train.npy.
-    beside = next(filter(Path.is_file, map(path.with_stem, label_names(path.stem))), None)
+    beside = next(filter(Path.is_file, label_files(path)), None)
     if "array" in arrays and arrays["array"].ndim > 1 and beside:
         labels = StoredArray(stack.enter_context(beside.open("rb")), beside)
         fits = labels.shape[:1] == arrays["array"].shape[:1] and labels.dtype.kind in "biuf"
@@ -67,6 +67,15 @@ def open_numpy(path: Path, choose: Chooser, stack: ExitStack) -> Table:
             table = array_table("NumPy", arrays | {"y": labels}, choose, {})
             return table.but(f"The column y is read from {beside.name}.")
     return array_table("NumPy", arrays, choose, {})
+
+
+def label_files(path: Path) -> list[Path]:
+    """The labels of jets_x.npy may be in jets_y.npy, and those of jets.npy in jets_labels.npy."""
+    stems = [
+        re.sub(r"(?i)(?<![a-z])x(?![a-z])(?=[^x]*$)", y, path.stem) for y in ("y", "Y", "labels")
+    ]
+    stems += [f"{path.stem}_y", f"{path.stem}_labels"]
+    return [path.with_stem(stem) for stem in stems if stem != path.stem]
 
 
 def pickle_error(path: Path, arrays: dict[str, StoredArray]) -> InputError:

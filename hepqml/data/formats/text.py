@@ -36,7 +36,7 @@ def open_text(path: Path, choose: Chooser, stack: ExitStack) -> Table:
         packing = compression(path)[0] if stream.encoding != "utf-16" else "utf-16"
     if any("\0" in line for line in lines):
         raise InputError(
-            "it is not text, Parquet, Feather, NumPy, HDF5 or ROOT, or it is one of these in a "
+            "it is not text, Parquet, Feather 2, NumPy, HDF5 or ROOT, or it is one of these in a "
             f"compressed file; it begins with {lines[0][:8]!r}"
         )
     if packing == "gzip":

@@ -99,7 +99,7 @@ def padded_quantities(table: Table) -> list[str]:
     names = [ALIASES.get(name, name) for name in names]
     if {*names} >= {"pt", "eta", "phi"} or {*names} >= {"px", "py", "pz"}:
         return names
-    if len(table.shape) != 2 or table.shape[1] not in (3, 4):
+    if len(table.shape) != 2 or table.shape[1] < 3:
         return []
     rows = table.head(ARRAY).reshape(-1, table.shape[1])
     if rows.dtype.kind not in "fi":
@@ -114,9 +114,12 @@ def padded_quantities(table: Table) -> list[str]:
             if (energy > 0.999 * momentum).all() and np.median(momentum / energy) > 0.97:
                 return names
     last = ["mass" if (rows[:, 3:] % 1).any() else "pid"][: table.shape[1] - 3]
+    if wide := table.shape[1] > 4:
+        last = [f"quantity{i}" for i in range(3, table.shape[1])]
     for names in (["pt", "eta", "phi"], ["eta", "phi", "pt"]):
         pt, eta, phi = (rows[:, names.index(name)] for name in ("pt", "eta", "phi"))
-        if pt.min() >= 0 and abs(eta).max() < 12 and abs(phi).max() < 3 * np.pi:
+        angles = abs(eta).max() < 12 and abs(phi).max() < 3 * np.pi
+        if pt.min() >= 0 and angles and (eta.min() < 0 or not wide):  # no pixel is negative
             return names + last
     return []
 
