@@ -33,9 +33,9 @@ def peak(values, low, high, width):
     return edges[counts.argmax()] + width / 2
 
 
-def test_every_recipe_is_shipped_within_36_megabytes():
+def test_every_recipe_is_shipped_within_30_megabytes():
     assert set(shipped_samples()) == set(RECIPES) == set(EVENTS)
-    assert sum(path.stat().st_size for path in shipped_samples().values()) < 36e6
+    assert sum(path.stat().st_size for path in shipped_samples().values()) < 30e6
     assert shipped_samples()["dijets_qcd"].stat().st_size < 6e6
 
 

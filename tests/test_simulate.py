@@ -11,6 +11,7 @@ import pytest
 
 import hepqml
 from hepqml.cli import main
+from hepqml.simulate.custom import find_recipe
 from hepqml.simulate.generators import INSTALL
 
 slow = pytest.mark.slow
@@ -37,6 +38,13 @@ def test_what_stands_in_the_way_is_named(arguments, cause, tmp_path, monkeypatch
     (tmp_path / "taken").write_text("! a comment")
     assert main(["simulate", *arguments.split()]) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_a_users_dijet_signal_shares_the_backgrounds_settings_but_not_its_early_filter(tmp_path):
+    (tmp_path / "own.cmnd").write_text("NewGaugeBoson:ffbar2Wprime = on")
+    (process,) = find_recipe("dijets_qcd", tmp_path / "own.cmnd").processes
+    assert "PartonLevel:MPI = off" in process.settings
+    assert process.filters.parton_jet is None
 
 
 @slow

@@ -220,5 +220,5 @@ def conclusion(
         text += f"\n\nThe highest significance improvement is {gains}. These come from one "
         text += "injection, so differences of about 20% can be chance."
         if highest["QSVC"] < highest["CWoLaClassifier"] / 2:
-            text += " The quantum classifier does not help."
+            text += " The quantum classifier, on its smaller training set, does not help."
     return text

@@ -18,6 +18,7 @@ from hepqml.models.fitting import fit, needs_labels, score, seeded
 from hepqml.parallel import in_parallel
 from hepqml.resonance.background import (
     CLEAR,
+    MIN_BIN_EVENTS,
     NOTABLE,
     WINDOW_BINS,
     decorrelated,
@@ -178,14 +179,11 @@ def countable(events: Events | pd.DataFrame, mass: str) -> tuple[pd.DataFrame, n
 
 def window_centres(bins: np.ndarray) -> list[int]:
     """The middle bins of the windows that have enough filled bins on each side."""
-    filled, half = np.unique(bins), WINDOW_BINS // 2
-
-    def has_sidebands(centre: int) -> bool:
-        sides = (filled[(distance > half) & (distance <= half + SIDEBAND_BINS)]
-                 for distance in (filled - centre, centre - filled))  # fmt: skip
-        return min(map(len, sides)) >= MIN_SIDEBAND_BINS
-
-    return list(filter(has_sidebands, filled))
+    filled, half = np.flatnonzero(np.bincount(bins) >= MIN_BIN_EVENTS), WINDOW_BINS // 2
+    distances = filled[:, None] - filled
+    in_sideband = (abs(distances) > half) & (abs(distances) <= half + SIDEBAND_BINS)
+    below, above = ((in_sideband & side).sum(axis=1) for side in (distances > 0, distances < 0))
+    return list(filled[np.minimum(below, above) >= MIN_SIDEBAND_BINS])
 
 
 def search_window(

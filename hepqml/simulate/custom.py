@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hepqml.errors import InputError
-from hepqml.simulate.recipes import RECIPES, Process, Recipe
+from hepqml.simulate.recipes import DIJET_SETTINGS, RECIPES, Process, Recipe
 
 
 def find_recipe(name: str, settings: Path | None = None) -> Recipe:
@@ -23,5 +23,7 @@ def find_recipe(name: str, settings: Path | None = None) -> Recipe:
         raise InputError(f"{settings} holds no Pythia settings")
     # The filters that act on partons assume the shipped process; those on particles suit any.
     filters = replace(recipe.processes[0].filters, hard_b=False, parton_jet=None, parton_mt_sum=0.0)
-    process = Process(settings.stem, commands, filters)
+    # A signal with multiparton interactions would have heavier jets than the dijet background.
+    shared = DIJET_SETTINGS if recipe.family == "dijet" else ()
+    process = Process(settings.stem, (*shared, *commands), filters)
     return Recipe(recipe.family, f"Pythia settings from {settings.name}", (process,))

@@ -6,6 +6,7 @@ from typing import Literal
 Family = Literal["single_lepton", "dilepton", "jet", "dijet"]
 
 BEAMS = ("Beams:eCM = 13000",)
+DIJET_SETTINGS = ("PartonLevel:MPI = off", "Check:event = off")
 MIN_FAT_JET_PT = 750.0
 LUMINOSITY = 150e3  # per pb: the dilepton samples are weighted to it
 
@@ -100,7 +101,7 @@ def dijets(name: str, description: str, *settings: str, stand_in: str = "") -> d
     """The LHC Olympics' R&D recipe, which has no multiparton interactions and no pile-up."""
     is_background = name == "qcd"
     filters = Filters(parton_jet=(1.1, 1080.0) if is_background else None)
-    process = Process(name, ("PartonLevel:MPI = off", "Check:event = off", *settings), filters)
+    process = Process(name, (*DIJET_SETTINGS, *settings), filters)
     recipe = Recipe("dijet", description, (process,), stand_in, int(not is_background))
     return {f"dijets_{name}": recipe}
 
