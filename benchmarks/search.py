@@ -4,7 +4,7 @@
 
 Each experiment divides `sm` by its groups into 9,000 simulated events and 15,000 of data, changes
 the data, and runs the whole search. The other 6,000 train the detector, anew after every 20
-experiments. The default of 200 for each case takes about ten minutes on one core.
+experiments. The default of 200 for each case takes about 17 minutes on one core.
 """
 
 import sys

@@ -26,6 +26,7 @@ def compare(
 ) -> pd.DataFrame:
     """Test each feature and the score, in the control region and in each region up to `first`."""
     totals, rows = (data, fit.expected, fit.variances, *effects), []
+    unseen = binning.unseen * fit.expected.bins.sum()
     for region in range(CONTROL, first - 1, -1):
         cells = np.array([each.cells[region] for each in totals])
         bins = np.array([each.bins for each in totals])
@@ -35,7 +36,7 @@ def compare(
             bins = np.vstack([bins, (fit.slopes() @ modes).T])
         histograms = [*(cells[:, at] for at in binning.cells), bins[:, binning.bins_of(region)]]
         named = zip([*binning.medians.index, SCORE], histograms, strict=True)
-        rows += [(name, *agreement(each), REGIONS[region]) for name, each in named]
+        rows += [(name, *agreement(each, unseen), REGIONS[region]) for name, each in named]
     table = pd.DataFrame(rows, columns=["feature", "largest gap in share", "p-value", "region"])
     table = table.sort_values("p-value", kind="stable", ignore_index=True)
     return table.assign(**{"p-value": np.minimum(table["p-value"] * len(table), 1)})  # Bonferroni
@@ -45,11 +46,12 @@ def failing(checks: pd.DataFrame) -> list[str]:
     return list(checks.feature[checks["p-value"] < LEVEL].unique())
 
 
-def agreement(histograms: np.ndarray) -> tuple[float, float]:
+def agreement(histograms: np.ndarray, unseen: float) -> tuple[float, float]:
     """Compare two histograms. Return the largest gap between their running sums, and the p-value.
 
     The rows are the data, the prediction, its variance, and then each nuisance parameter's effect.
     Neighbouring bins are merged until each expects ten events, of the data and of the simulation.
+    A surplus of data may stand for heavy events, of weight `unseen`, that a bin lacks by chance.
     """
     observed, expected, variances = histograms[:3]
     starts, events, variance = [0], 0.0, 0.0
@@ -67,7 +69,8 @@ def agreement(histograms: np.ndarray) -> tuple[float, float]:
     (n, b, v), shifts = merged[:3], merged[3:]
     b = np.maximum(b, 1)  # negative weights can empty the last bin
     # The data and the simulation both estimate the true mean, and with it the variance.
-    covariance = np.diag(b + n * v / b + (TOLERANCE * b) ** 2) + shifts.T @ shifts
+    noise = b + n * v / b + unseen * np.maximum(n - b, 0)
+    covariance = np.diag(noise + (TOLERANCE * b) ** 2) + shifts.T @ shifts
     return float(gap), float(chdtrc(len(n), (n - b) @ np.linalg.solve(covariance, n - b)))
 
 
