@@ -76,19 +76,19 @@ def test_other_data_or_settings_are_computed_anew():
 def test_the_users_code_always_runs(tmp_path, monkeypatch, work):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.delitem(sys.modules, "my_helper", raising=False)
-    helper, number = tmp_path / "my_helper.py", tmp_path / "number"
+    monkeypatch.delitem(sys.modules, "scale_helper", raising=False)
+    helper, number = tmp_path / "scale_helper.py", tmp_path / "number"
     helper.write_text("def scale(): return 1")
     number.write_text("10")
     (tmp_path / "mine.py").write_text(
-        "def model(_):\n import my_helper, pathlib\n"
-        f" return my_helper.scale() * int(pathlib.Path({str(number)!r}).read_text())"
+        "def model(_):\n import scale_helper, pathlib\n"
+        f" return scale_helper.scale() * int(pathlib.Path({str(number)!r}).read_text())"
     )
     model = runpy.run_path(str(tmp_path / "mine.py"))["model"]
     assert stored_map(model, [0]) == [10]
     helper.write_text("def scale(): return 2")
     assert stored_map(model, [0]) == [10]  # the old helper is still loaded
-    importlib.reload(sys.modules["my_helper"])
+    importlib.reload(sys.modules["scale_helper"])
     assert stored_map(model, [0]) == [20]
     number.write_text("30")
     assert stored_map(model, [0]) == [60]

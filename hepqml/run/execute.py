@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import nbformat
 import papermill
 from ipykernel.kernelspec import make_ipkernel_cmd
 from jupyter_client.kernelspec import KernelSpec
@@ -32,9 +33,9 @@ class OwnKernel(AsyncKernelManager):
     @property
     def kernel_spec(self) -> KernelSpec:
         limits = {"OMP_NUM_THREADS": str(self.threads), "LOKY_MAX_CPU_COUNT": str(self.threads)}
-        command = make_ipkernel_cmd(
-            executable=sys.executable, extra_arguments=["--log-level=ERROR"]
-        )
+        # Collecting garbage after every few objects slows the imports by a third.
+        options = ["--log-level=ERROR", "-c", "import gc; gc.set_threshold(100_000); del gc"]
+        command = make_ipkernel_cmd(executable=sys.executable, extra_arguments=options)
         return KernelSpec(argv=command, language="python", env=limits if self.threads else {})
 
 
@@ -43,8 +44,10 @@ class Progress:
 
     def __init__(self, bar: tqdm) -> None:
         self.bar, self.cell, self.section = bar, 0, ""
+        self.started: list[Any] = []
 
     def start_cell(self, cell: Any, cell_index: int) -> None:
+        self.started.append(cell)
         # Cells are numbered as in the notebook that the user has, which lacks the injected one.
         self.cell += "injected-parameters" not in cell.metadata.get("tags", ())
         if cell.cell_type == "markdown" and cell.source.startswith("## "):
@@ -85,7 +88,7 @@ def execute(
                 kernel_name="python3",
                 language="python",
                 progress_bar=False,
-                request_save_on_cell_execute=False,
+                request_save_on_cell_execute=False,  # that would check the notebook each time
                 stderr_file=progress,
                 config=config,
                 kernel_manager_class=OwnKernel,
@@ -93,7 +96,8 @@ def execute(
             )
         except PapermillExecutionError as error:
             cause = error.evalue if error.ename in OUR_ERRORS else f"{error.ename}: {error.evalue}"
-        except DeadKernelError:
+        except DeadKernelError:  # papermill then writes no notebook
+            nbformat.write(nbformat.v4.new_notebook(cells=progress.started), executed)
             cause = "the kernel died, which most often means that memory ran out"
         else:
             bar.set_postfix_str("done")
