@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 import hepqml
+from hepqml._support.tasks import in_parallel
 from hepqml.metrics import excess_test
-from hepqml.parallel import in_parallel
 from hepqml.search import AnomalySearch
 
 JET_SCALE = {"HT": "HT * 1.03", "METp": "METp * 1.03"}

@@ -14,6 +14,7 @@ from pyarrow.parquet import ParquetWriter, read_schema
 from sklearn.utils import get_tags
 
 from hepqml._support.files import as_text, replacing, require_replaceable
+from hepqml._support.tasks import in_parallel
 from hepqml._support.validation import listed
 from hepqml.data.events import Events, JetImages
 from hepqml.data.load import stream_events
@@ -22,7 +23,6 @@ from hepqml.data.sources import files
 from hepqml.errors import InputError
 from hepqml.models.fitting import feature_names, steps_of
 from hepqml.models.fitting import score as scores_of
-from hepqml.parallel import in_parallel
 
 SCHEMA = pa.schema({"file": pa.string(), "row": pa.int64(), "score": pa.float64()})
 WRITERS = {".csv": CSVWriter, ".parquet": ParquetWriter}

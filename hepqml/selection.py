@@ -14,11 +14,11 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted
 from tqdm import trange
 
+from hepqml._support.tasks import in_parallel
 from hepqml._support.validation import require_whole
 from hepqml.errors import InputError
 from hepqml.metrics.roc import auc_scorer, roc_auc
 from hepqml.models.base import Estimator, groups_of, own_weights
-from hepqml.parallel import in_parallel
 from hepqml.preprocessing import PrincipalComponents
 from hepqml.weights import training_weights
 

@@ -11,8 +11,8 @@ PACKAGE = Path(hepqml.__file__).parent
 # Each part may import only from the lines above its own.
 LAYERS = [
     {"errors"},
-    {"_support", "parallel"},
-    {"data", "metrics", "plots", "preprocessing", "run", "weights"},
+    {"_support"},
+    {"data", "metrics", "parallel", "plots", "preprocessing", "run", "weights"},
     {"quantum", "scrambling", "simulate", "splitting"},
     {"circuits", "hardware", "models"},
     {"resonance", "saving", "scoring", "selection", "study"},
@@ -42,7 +42,7 @@ def test_imports_point_one_way():
                 for other in node.module.split(".")[1:2] or [name.name for name in node.names]:
                     if other != part and level[other] >= level[part]:
                         upward.add((part, other))
-    assert upward == {("_support", "parallel"), ("parallel", "_support")}  # the store, and threads
+    assert not upward
 
 
 def test_the_command_line_loads_no_heavy_library():

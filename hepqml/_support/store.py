@@ -25,7 +25,7 @@ import psutil
 from tqdm import tqdm
 
 from hepqml._support.files import cache_folder, replacing
-from hepqml.parallel import Result, in_parallel
+from hepqml._support.tasks import Result, in_parallel
 
 KEEP_DAYS = 14
 SUFFIX = ".hepqml-result"  # only files with this ending are ever deleted

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
-from hepqml.parallel import in_parallel
+from hepqml._support.tasks import in_parallel
 
 SIZES, REPEATS = (1, 2, 4, 8, 16, 32), 3
 EVENTS_PER_DIMENSION = 4  # a mixture is left out if its components would have fewer

@@ -12,11 +12,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import PoissonRegressor
 
 from hepqml import plots
+from hepqml._support.tasks import in_parallel
 from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.metrics import bump_hunt, roc_curve
 from hepqml.models.fitting import fit, score
-from hepqml.parallel import in_parallel
 from hepqml.resonance.search import ResonanceSearch
 from hepqml.run.results import verbatim
 from hepqml.study import in_words

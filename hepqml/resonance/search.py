@@ -9,13 +9,13 @@ import pandas as pd
 from scipy.special import ndtri_exp
 from sklearn.base import BaseEstimator
 
+from hepqml._support.tasks import in_parallel
 from hepqml._support.validation import listed
 from hepqml.data.events import Events
 from hepqml.data.load import load_events
 from hepqml.errors import InputError
 from hepqml.models.cwola import CWoLaClassifier
 from hepqml.models.fitting import fit, needs_labels, score, seeded
-from hepqml.parallel import in_parallel
 from hepqml.resonance.background import (
     CLEAR,
     MIN_BIN_EVENTS,

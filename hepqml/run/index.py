@@ -39,5 +39,5 @@ def write_index(out: Path) -> None:
 
 def write_table(path: Path, columns: list[str], rows: list[dict[str, Any]]) -> None:
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        lines = [columns, *([row.get(name) for name in columns] for row in rows)]
+        lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
         csv.writer(file).writerows(map(as_text, line) for line in lines)

@@ -58,8 +58,8 @@ def plan(
     require_known([*common, *overrides, *scan], declared)
     if OUTPUT in {*common, *overrides, *scan}:
         raise InputError(f"hepqml run sets {OUTPUT} itself; choose the folder with --out")
-    for name, values in scan.items():
-        if not values or name in overrides:
+    for name in scan:
+        if not scan[name] or name in overrides:
             raise InputError(f"--scan {name} needs at least one value, and no -p {name} beside it")
 
     jobs = {}

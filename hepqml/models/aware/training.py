@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,7 +107,7 @@ class Training:
         parameters = list(network.parameters())
         moments = [[torch.zeros_like(p) for p in parameters] for _ in range(2)]
         moments.append([torch.zeros((), device=device) for _ in parameters])
-        live = [tensor.detach() for tensors in (parameters, *moments) for tensor in tensors]
+        live = [tensor.detach() for tensor in chain(parameters, *moments)]
         state, prior = checkpoint.load() or (prior, prior)
         history = list(state.history) if state else []
         for tensor, array in zip(live, state.arrays if state else (), strict=False):
