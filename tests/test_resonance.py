@@ -102,8 +102,9 @@ def test_a_background_alone_gives_no_discovery(name):
     assert not min(dijet_toys.one_p_value((name, 10_000, seed)) for seed in range(2)) < 0.003
 
 
-def test_a_step_that_depends_on_the_features_is_named_and_gives_no_p_value():
-    found = search(spectrum(60_000).query("m > 100 or a + b > 0"))
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_step_that_depends_on_the_features_is_named_and_gives_no_p_value(seed):
+    found = search(spectrum(60_000, seed=seed).query("m > 100 or a + b > 0"))
     assert np.isnan([found.p_value_, found.significance_]).all()
     assert found.problem_.startswith("for m from")
     assert 60 < found.window_[0] < 130

@@ -14,7 +14,8 @@ from hepqml.models.boxes import best_boxes, weighted_membership
 
 QUANTILES = ndtr(np.linspace(-3, 3, 31))  # the bin edges, which are finest in the tails
 N_EDGES = len(QUANTILES) + 2  # with the two infinite ones
-N_SWEEPS, N_BOXES, FIRST_CUTS = 3, 128, 4
+N_SWEEPS, FIRST_CUTS = 3, 4
+MIN_BOXES, CHAINS_PER_BOX = 128, 5  # how many of the boxes are kept
 # Many boxes hold almost the same events, so the prior of a single one would count too heavily.
 PRIOR_WEIGHT = 0.35
 TEMPERATURE = 1.5  # of the average over boxes
@@ -102,7 +103,7 @@ class CWoLaClassifier(BinaryClassifier):
         ).T
         signal_to_background = np.maximum((observed + 2) / (expected + 2) - 1, 1e-3)
         votes = np.exp((posterior - posterior.max()) / TEMPERATURE) * signal_to_background
-        best = np.argsort(-votes, kind="stable")[:N_BOXES]
+        best = np.argsort(-votes, kind="stable")[: max(MIN_BOXES, self.n_chains // CHAINS_PER_BOX)]
         self.boxes_, self.votes_ = boxes[best], votes[best] / votes[best].sum()
         return self
 

@@ -154,6 +154,7 @@ def local_tests(
     fitted, passed = (flat * np.exp(beta @ design.T)).cumsum(axis=0), counts.cumsum(axis=0)
 
     chi2, freedom = 2 * kl_div(passed, fitted)[:, ~window].sum(axis=1), np.sum(~window) - 2
+    chi2 = np.maximum.accumulate(chi2)  # a looser cut inherits the misfit of what it contains
     misfit = chdtrc(freedom, chi2) < 1e-3
     # The tails of a large signal spoil the fit too, but its peak stands far above the misfit.
     significance = apparent / np.where(misfit, np.sqrt(chi2 / freedom), 1)

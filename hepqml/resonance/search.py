@@ -20,6 +20,7 @@ from hepqml.resonance.background import (
     CLEAR,
     MIN_BIN_EVENTS,
     NOTABLE,
+    STEP,
     WINDOW_BINS,
     decorrelated,
     global_log_p,
@@ -229,9 +230,15 @@ def search_window(
 
 def most_significant(scan: pd.DataFrame, mass: str) -> tuple[int, str]:
     """Return the row to report, and the reason if that row has no significance."""
-    described, doubtful = scan.significance.dropna(), scan.apparent_significance[scan.problem != ""]
-    best = described.max()
-    if len(described) and (best > CLEAR or not doubtful.max() > max(best, NOTABLE)):
-        return described.idxmax(), ""
+    apparent = scan.apparent_significance
+    described, doubtful = scan.significance.dropna(), apparent[scan.problem != ""]
+    if len(described):
+        best = scan.loc[described.idxmax()]
+        # A step distorts the windows around it, so a peak of similar size there is not to be trusted.
+        steps = (scan.problem == STEP) & (scan.low <= best.high) & (scan.high >= best.low)
+        is_spoilt = apparent[steps].max() > 0.75 * best.significance
+        is_largest = not doubtful.max() > max(best.significance, NOTABLE)
+        if not is_spoilt and (is_largest or best.significance > CLEAR):
+            return best.name, ""
     row = scan.loc[doubtful.idxmax()]
     return row.name, f"for {mass} from {row.low:.4g} to {row.high:.4g}, {row.problem}"
