@@ -19,8 +19,8 @@ N_INJECTIONS = 11
 
 
 def benchmark(signal: str) -> resonance.Injection:
-    samples = (hepqml.load_events(f"dijets_{name}", columns=COLUMNS) for name in ("qcd", signal))
-    return resonance.Injection(*samples, "mjj")
+    load = partial(hepqml.load_events, columns=COLUMNS)
+    return resonance.Injection(load("dijets_qcd"), load(f"dijets_{signal}"), "mjj")
 
 
 def improvement(
@@ -83,7 +83,7 @@ def speed() -> None:
     events = injection.background.features
     for size in (100_000, 400_000):  # resampled and smeared, since copies would count once
         drawn = events.sample(size, replace=True) * rng.normal(1, 0.01, (size, len(COLUMNS)))
-        whole = seconds(hepqml.ResonanceSearch("mjj").fit, lambda drawn=drawn: (drawn,), 1)
+        whole = seconds(partial(hepqml.ResonanceSearch("mjj").fit, drawn), tuple, 1)
         row(f"search, {size:,} events", f"{whole:.1f} s", "")
 
 

@@ -108,14 +108,14 @@ class Injection:
 
 def improvements(tasks: dict[str, tuple[Any, Events, int | None]], test: Events) -> pd.DataFrame:
     """Return εS/√εB against εB for each (model, training events, most events per class)."""
-    rates = 10 ** -(np.arange(60) / 10)
-    rates = rates[rates * np.sum(test.labels == 0) >= MIN_TEST_EVENTS]
+    rates, labels = 10 ** -(np.arange(60) / 10), np.asarray(test.labels)
+    rates = rates[rates * np.sum(labels == 0) >= MIN_TEST_EVENTS]
 
     def curve(name: str, model: Any, training: Events, most: int | None) -> pd.DataFrame:
         order = np.random.default_rng(0).permutation(len(training))
         rows = pd.Series(order).groupby(np.asarray(training.labels)[order]).head(most or len(order))
         fitted = fit(model, training.take(rows.to_numpy()), random_state=0)
-        gain = np.interp(rates, *roc_curve(test.labels, score(fitted, test))) / np.sqrt(rates)
+        gain = np.interp(rates, *roc_curve(labels, score(fitted, test))) / np.sqrt(rates)
         return pd.DataFrame({"model": name, "background efficiency": rates, "improvement": gain})
 
     return pd.concat(in_parallel(partial(curve, name, *task) for name, task in tasks.items()))

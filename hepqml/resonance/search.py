@@ -234,7 +234,7 @@ def most_significant(scan: pd.DataFrame, mass: str) -> tuple[int, str]:
     described, doubtful = scan.significance.dropna(), apparent[scan.problem != ""]
     if len(described):
         best = scan.loc[described.idxmax()]
-        # A step distorts the windows around it, so a peak of similar size there is not to be trusted.
+        # A step distorts the windows around it, so a similar peak there is not to be trusted.
         steps = (scan.problem == STEP) & (scan.low <= best.high) & (scan.high >= best.low)
         is_spoilt = apparent[steps].max() > 0.75 * best.significance
         is_largest = not doubtful.max() > max(best.significance, NOTABLE)
