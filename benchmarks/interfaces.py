@@ -1,6 +1,6 @@
 """What users wait for at the command line: help, scoring, and every notebook's quick run.
 
-Cold is with nothing compiled by Numba and no stored grid. Again is straight after that.
+A cold run has nothing compiled by Numba and no stored result. The second run comes straight after.
 """
 
 import os
@@ -40,6 +40,11 @@ if __name__ == "__main__":
         print()
         heading("command", "seconds")
         row("`hepqml --help`", f"{wall('hepqml', '--help', repeats=5):.2f}")
+        again = wall("hepqml", "run", "04", "--out", folder / "again", repeats=2)
+        row("`hepqml run 04`, again", f"{again:.1f}")
+        os.environ["HEPQML_CACHE"] = f"{folder}/empty"
+        search = ("--params", shipped.ROOT / "params/examples/search.yaml", "--out", OUT / "data")
+        row("`hepqml run 09`, with data", f"{wall('hepqml', 'run', '09', *search):.0f}")
         sm = hepqml.load_events("sm").features
         for count in (1000, 1_000_000, 10_000_000):
             sm.astype("float32").sample(count, replace=True, ignore_index=True).to_parquet(
