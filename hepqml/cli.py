@@ -218,6 +218,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def command_line() -> int:
     """Run `main` as a process of its own, which can spare itself some work."""
     gc.set_threshold(200_000)  # collecting after every few objects slows the imports by a third
+    # With JupyterLab installed, jsonschema would take a second to load this check, which is unused.
+    sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
     status = main()
     gc.freeze()  # and at the exit there is nothing to collect for
     return status

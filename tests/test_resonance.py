@@ -12,7 +12,13 @@ import hepqml
 from hepqml import CWoLaClassifier, InputError, ResonanceSearch
 from hepqml.metrics import bump_hunt
 from hepqml.papers import dijet_toys, resonance
-from hepqml.resonance.background import decorrelated, global_log_p, local_tests, mass_bins
+from hepqml.resonance.background import (
+    decorrelated,
+    global_log_p,
+    local_tests,
+    mass_bins,
+    normal_scores,
+)
 
 
 def spectrum(size=10_000, n_signal=0, seed=0, centre=(2, 2)):
@@ -112,12 +118,21 @@ def test_a_step_that_depends_on_the_features_is_named_and_gives_no_p_value(seed)
 
 def test_features_lose_their_dependence_on_the_mass():
     rng = np.random.default_rng(0)
-    events = dijet_toys.following(30_000, rng)
-    mass = events.pop("mass").to_numpy()
-    bins = mass_bins(mass, 0.75)
-    flat = decorrelated(events.to_numpy(), mass, bins, rng)
-    assert stats.ks_2samp(events.delta_r[bins == 5], events.delta_r[bins == 14]).statistic > 0.8
+    events = dijet_toys.drifting(30_000, rng)
+    bins = mass_bins(events.pop("mass").to_numpy(), 0.75)
+    scores = np.transpose([normal_scores(column, rng) for column in events.to_numpy().T])
+    flat = decorrelated(scores, bins, rng)
+    assert stats.ks_2samp(scores[bins == 5], scores[bins == 14]).statistic.max() > 0.12
     assert stats.ks_2samp(flat[bins == 5], flat[bins == 14]).statistic.max() < 0.06
+
+
+def test_features_that_follow_the_mass_or_each_other_make_no_false_peak():
+    events = dijet_toys.following(100_000, np.random.default_rng(0)).eval("ratio = light / heavy")
+    found = hepqml.ResonanceSearch("mass", random_state=0).fit(events)
+    assert found.left_out_ == ["delta_r", "ratio"]
+    assert found.p_value_ > 0.01
+    with pytest.raises(hepqml.InputError, match=r"every feature \(delta_r\) follows mass"):
+        hepqml.ResonanceSearch("mass").fit(events[["mass", "delta_r"]])
 
 
 def test_the_local_significance_is_a_unit_gaussian_on_a_sloping_efficiency():

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.ndimage import median_filter
 from scipy.special import chdtrc, kl_div, log_ndtr, ndtr, ndtri, owens_t
 from scipy.stats import norm, rankdata
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 WINDOW_BINS = 3
 MIN_BIN_EVENTS = 40
@@ -15,7 +16,9 @@ MEDIAN_BINS = 11
 # In standard errors. With none, the noise of the running median makes the p-value too small; with
 # more, each bin's own fluctuations are removed and the p-value is needlessly large.
 FLUCTUATION = 0.35
-UNEXPLAINED = 0.5  # a feature follows the mass if that leaves less of its variance than this
+EXPLAINED = 0.25  # a feature follows the mass if that explains more of its variance than this
+REDUNDANT = 0.8  # and it follows the other features if they explain more than this
+BLUR = 0.08  # in standard deviations: more than the quantiles of neighbouring bins differ
 # Gaussian constraints on the log efficiency, with the mass in window widths.
 LOOSE = np.array([10.0, 3, 2, 1])  # its peak, level, slope and curvature: only to keep them finite
 LEAST_CURVATURE = 0.015
@@ -50,40 +53,47 @@ def matrix_power(covariance: np.ndarray, power: float) -> np.ndarray:
     return np.asarray(vectors * (values.clip(0) + 1e-4) ** power @ vectors.T)
 
 
-def decorrelated(
-    features: np.ndarray, mass: np.ndarray, bins: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Make the features unit Gaussians with the same correlations in every mass bin.
+def usable_features(scores: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """Tell which features, given as normal scores, follow neither the mass nor the other features.
+
+    One that does confines the events to a thin surface, which `decorrelated` puts in another place
+    in each mass bin. A classifier then recognises the bin, and so makes a false peak.
+    """
+    usable = np.array(pd.DataFrame(scores).groupby(bins).transform("mean").var() < EXPLAINED)
+    training, test = np.array_split(scores[:8000], 2)
+    trees = HistGradientBoostingRegressor(learning_rate=0.3, max_iter=40, max_bins=63)
+    for column in np.flatnonzero(usable)[::-1]:
+        others = usable & (np.arange(len(usable)) != column)
+        if others.any():
+            trees.fit(training[:, others], training[:, column])
+            usable[column] = trees.score(test[:, others], test[:, column]) < REDUNDANT
+    return usable
+
+
+def decorrelated(scores: np.ndarray, bins: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Make the normal scores unit Gaussians with the same correlations in every mass bin.
 
     Each bin's quantiles and correlations are kept close to a running median over its neighbours,
-    which follows a drift or a step but ignores a narrow peak. A feature that follows the mass
-    closely changes too fast for that. It loses its trend within each bin, and uses that bin alone.
+    which follows a drift or a step but ignores a narrow peak. That moves a sharp edge, such as
+    that of two ordered masses, a little differently in each bin. So noise first blurs such edges.
     """
-    scores = np.transpose([normal_scores(column, rng) for column in features.T])
+    scores = (scores + rng.normal(0, BLUR, scores.shape)) / np.hypot(1, BLUR)
     members = [np.flatnonzero(bins == number) for number in np.unique(bins)]
-    residuals = np.empty_like(scores)
-    for rows in members:
-        position = np.vander(rankdata(mass[rows]) / len(rows), 3)
-        residuals[rows] = scores[rows] - position @ np.linalg.lstsq(position, scores[rows])[0]
-    follows = np.median([residuals[rows].var(axis=0) for rows in members], axis=0) < UNEXPLAINED
-    scores[:, follows] = residuals[:, follows]
 
-    def limited(per_bin: list[np.ndarray], errors: Any, exempt: np.ndarray) -> np.ndarray:
+    def limited(per_bin: list[np.ndarray], errors: Any) -> np.ndarray:
         medians = median_filter(per_bin, (MEDIAN_BINS, 1, 1), mode="nearest")
         allowed = FLUCTUATION * errors / np.sqrt([[[len(rows)]] for rows in members])
-        return np.where(exempt, per_bin, np.clip(per_bin, medians - allowed, medians + allowed))
+        return np.asarray(np.clip(per_bin, medians - allowed, medians + allowed))
 
     errors = np.sqrt(KNOTS * (1 - KNOTS)) / norm.pdf(ndtri(KNOTS))  # of a quantile, for one event
-    knots = limited(
-        [np.quantile(scores[r], KNOTS, axis=0) for r in members], errors[:, None], follows
-    )
+    knots = limited([np.quantile(scores[r], KNOTS, axis=0) for r in members], errors[:, None])
     for rows, quantiles in zip(members, np.sort(knots, axis=1), strict=True):
         for column, (values, points) in enumerate(zip(scores[rows].T, quantiles.T, strict=True)):
             beyond = (values - values.clip(points[0], points[-1])) / (points.std() / 2 + 1e-12)
             scores[rows, column] = np.interp(values, points, ndtri(KNOTS)) + np.arcsinh(beyond)
     overall = scores.T @ scores / len(scores)
     matrices = [scores[rows].T @ scores[rows] / len(rows) for rows in members]
-    for rows, own in zip(members, limited(matrices, 1, follows | follows[:, None]), strict=True):
+    for rows, own in zip(members, limited(matrices, 1), strict=True):
         trust = len(rows) / (len(rows) + 10 * len(overall))  # a small bin's matrix is noisy
         whitening = matrix_power(trust * own + (1 - trust) * overall, -0.5)
         scores[rows] = scores[rows] @ whitening @ matrix_power(overall, 0.5)

@@ -26,6 +26,8 @@ from hepqml.resonance.background import (
     global_log_p,
     local_tests,
     mass_bins,
+    normal_scores,
+    usable_features,
 )
 
 EFFICIENCIES = np.array([0.0003, 0.001, 0.004, 0.02, 0.1])
@@ -49,7 +51,7 @@ class ResonanceSearch(BaseEstimator):
     Parameters
     ----------
     mass
-        The name of the column to scan, in any unit. All other features go to the classifier.
+        The name of the column to scan, in any unit. The other features go to the classifier.
     classifier
         Any scikit-learn classifier or pipeline; by default a `CWoLaClassifier`. It gets the
         features as unit Gaussians, which are also valid angles for a quantum model.
@@ -71,6 +73,9 @@ class ResonanceSearch(BaseEstimator):
         The lowest and highest mass of the most significant window.
     problem_
         Where and why the background could not be described, or "" if there is a p-value.
+    left_out_
+        The features that were not used, because they follow the mass or the other features so
+        closely that they would make false peaks.
     scan_
         A table with a row for each window and cut.
     best_
@@ -125,7 +130,17 @@ class ResonanceSearch(BaseEstimator):
                 f"{self.mass} are too few to fill a window of width {self.width} and its sidebands"
             )
         features = table.drop(columns=self.mass)
-        values = decorrelated(features.to_numpy()[rows], mass, bins, rng)
+        scores = np.transpose(
+            [normal_scores(column, rng) for column in features.to_numpy()[rows].T]
+        )
+        usable = usable_features(scores, bins)
+        self.left_out_, names = list(features.columns[~usable]), features.columns[usable]
+        if not usable.any():
+            raise InputError(
+                f"every feature ({listed(self.left_out_)}) follows {self.mass} closely, and would "
+                f"make false peaks. Define features that do not, such as ratios to {self.mass}"
+            )
+        values = decorrelated(scores[:, usable], bins, rng)
         edges = pd.Series(mass).groupby(bins).min().reindex(range(bins.max() + 2))
         edges = edges.bfill().fillna(mass.max()).to_numpy()
 
@@ -135,7 +150,7 @@ class ResonanceSearch(BaseEstimator):
                 n_chains = 50 + values[near].size // VALUES_PER_CHAIN
                 model, X = CWoLaClassifier(n_chains), values[near]
             else:  # a pipeline may choose its columns by name
-                model, X = self.classifier, pd.DataFrame(values[near], columns=features.columns)
+                model, X = self.classifier, pd.DataFrame(values[near], columns=names)
             window = rows[near], bins[near], centre, edges
             return partial(search_window, seeded(model, rng), X, *window, self.max_train)
 
