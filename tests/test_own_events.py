@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from page_checks import check_report
 
 from hepqml import load_jet_images
 from hepqml.cli import main
@@ -60,8 +61,11 @@ def test_a_spreadsheets_table_with_gaps_and_signed_weights(tmp_path, monkeypatch
     np.save("odd.npy", jets[2])
     (tmp_path / "mine.yaml").write_text(PARAMETERS)
 
-    assert main(["run", "--params", "mine.yaml", "--jobs", "2"]) == 0
-    for notebook in (path for path in shipped.notebooks() if not path.stem.startswith("06")):
+    *studies, resonance = shipped.notebooks()
+    assert main(["run", *(p.stem for p in studies), "--params", "mine.yaml", "--jobs", "2"]) == 0
+    unweighted = ["-p", "data", "recorded.csv", "-p", "read_options", "{weight: false}"]
+    assert main(["run", resonance.stem, *unweighted, "-p", "mass", "<b>pT $x"]) == 0
+    for notebook in (path for path in studies if not path.stem.startswith("06")):
         samples = pd.read_csv(f"results/{notebook.stem}/samples.csv")
         counts = samples[["events", "missing values"]].to_numpy().tolist()
         assert counts == [[2200, 220], [300, 30]][: len(counts)]
@@ -72,7 +76,7 @@ def test_a_spreadsheets_table_with_gaps_and_signed_weights(tmp_path, monkeypatch
     assert aucs.auc.min() > 0.8
 
     page = request.getfixturevalue("page")  # only now, for its event loop would stop the notebooks
-    for name in ("05_vqc_vs_svm", "09_search"):
-        page.goto((tmp_path / "results" / name / "report.html").as_uri())
+    for name in ("05_vqc_vs_svm", "09_search", resonance.stem):
+        check_report(page, tmp_path / "results" / name / "report.html")
         assert "<b>pT $x" in page.inner_text("main")
-        assert not page.locator("b").count()
+        assert not page.locator(":not(figcaption) > b").count()

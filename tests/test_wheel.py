@@ -24,6 +24,7 @@ SMALL |= {"n_events": 500, "other_samples": False, "max_events": 3000, "n_traini
 SMALL |= {"sample_sizes": [100], "selection_events": 100, "preliminary_size": 40, "layers": [2]}
 SMALL |= {"n_images": 300, "jet_options": {"max_events": 300}, "n_seeds": 1, "vqc_test": 50}
 SMALL |= {"kernel_sets": 1, "kernel_train": 10, "vqc_sets": 2, "vqc_size": 100}
+SMALL |= {"injections": [2.2], "max_train": 200, "n_pseudo_experiments": 20}
 
 
 def call(*command, cwd):
@@ -109,9 +110,9 @@ def test_a_report_shows_fully_on_its_own(reports, name, page, tmp_path):
     widths = page.eval_on_selector_all("img", "images => images.map(i => i.naturalWidth)")
     assert len(widths) == len(list((reports / name).glob("*.png")))
     assert min(widths) > 0
-    assert page.locator("math").first.bounding_box()["width"] > 0
+    assert all(formula.bounding_box()["width"] > 0 for formula in page.locator("math").all())
     assert not {"$", "\\"} & set(page.inner_text("main"))
-    assert page.locator("aside li").first.bounding_box()["y"] < 800
+    assert page.locator("aside li, aside p").first.bounding_box()["y"] < 800
 
     targets = page.eval_on_selector_all(
         "a[href^='#']",
