@@ -150,3 +150,10 @@ def test_an_error_in_any_block_reaches_the_caller():
 
     with pytest.raises(ZeroDivisionError):
         threads.in_blocks(task, 1000, 1, 10**9)
+
+
+def test_a_library_with_one_thread_does_not_slow_the_others():
+    count = "from hepqml._support.threads import thread_count; print(thread_count())"
+    program = f"import numpy; {count}; import qiskit_aer; {count}"
+    before, after = subprocess.check_output([sys.executable, "-c", program]).split()
+    assert before == after

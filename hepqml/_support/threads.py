@@ -30,10 +30,9 @@ def openmp_threads(count: int) -> AbstractContextManager[object]:
 
 
 def thread_count() -> int:
-    """As many as NumPy may use, which follows OMP_NUM_THREADS and joblib's limits."""
-    return (
-        min((library.num_threads for library in blas().lib_controllers), default=0) or cpu_count()
-    )
+    """Return as many as NumPy may use, which follows OMP_NUM_THREADS and joblib's limits."""
+    # A limit holds for every BLAS that is loaded, but Aer brings one that always has one thread.
+    return max((library.num_threads for library in blas().lib_controllers), default=cpu_count())
 
 
 def in_blocks(task: Callable[[slice], None], length: int, block: int, cost: int) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from hepqml._support.threads import blas
 from hepqml._support.validation import require_angles, require_between, require_whole
 from hepqml.data.events import Events
 from hepqml.errors import InputError
@@ -139,7 +140,8 @@ class VQC(BinaryClassifier):
         ansatz = gates or Ansatz(angles.shape[1], self.n_layers, self.entanglement)
         fractions = weights[used] / (4 * weights[used].sum())  # y - (Z + 1) / 2 = (±1 - Z) / 2
         route = expectation.evaluator(ansatz, angles[used])
-        self._train(ansatz, route.square_loss(2 * target[used] - 1, fractions), start, judged)
+        with blas().limit(limits=route.max_threads):
+            self._train(ansatz, route.square_loss(2 * target[used] - 1, fractions), start, judged)
         self.classes_, self.entanglement_, self.gates_ = classes, self.entanglement, gates
         return self
 

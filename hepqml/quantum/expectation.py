@@ -68,6 +68,8 @@ def scores(ansatz: Ansatz | GateList, X: np.ndarray, weights: np.ndarray) -> np.
 class States:
     """One state for each event. This serves any circuit."""
 
+    max_threads: int | None = None
+
     def __init__(self, ansatz: Ansatz | GateList, X: np.ndarray) -> None:
         self.X, self.program = X, trainable(ansatz.gate_list(), ansatz.measured)
         self.outcomes = 1 - 2 * np.mean([self.program.bits(q) for q in ansatz.measured], axis=0)
@@ -98,6 +100,8 @@ class Polynomial(States):
         self.n_qubits, self.terms = ansatz.n_qubits, Monomials(X, 2)
         self.basis = np.pi * (np.arange(2**self.n_qubits)[:, None] >> np.arange(self.n_qubits) & 1)
         self.term_of_entry = _product_index(self.n_qubits, 1)
+        if self.n_qubits <= MAX_MOMENT_QUBITS:
+            self.max_threads = 1  # on such small matrices, NumPy's and SciPy's threads only compete
         self.signs = np.tile(self.outcomes, (len(self.basis), 2))
 
     def scores(self, weights: np.ndarray) -> np.ndarray:
