@@ -21,7 +21,9 @@ def build(folder: Path) -> None:
         getattr(hepqml, name)  # pdoc sees only the names that have been loaded
     modules = {name: pdoc.doc.Module(import_module(name)) for name in public_modules()}
     pdoc.render.configure(docformat="numpy", show_source=False, search=False)
-    pages = {"index": pdoc.render.html_index(modules)}
+    # With a root module, pdoc's index would lead straight there, and list none of the others.
+    index = pdoc.render.env.get_template("index.html.jinja2")
+    pages = {"index": index.render(all_modules=modules, root_module_name=None)}
     pages |= {name: pdoc.render.html_module(module, modules) for name, module in modules.items()}
     for name, html in pages.items():
         path = folder / f"{name.replace('.', '/')}.html"

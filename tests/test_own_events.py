@@ -61,11 +61,13 @@ def test_a_spreadsheets_table_with_gaps_and_signed_weights(tmp_path, monkeypatch
     np.save("odd.npy", jets[2])
     (tmp_path / "mine.yaml").write_text(PARAMETERS)
 
-    *studies, resonance = shipped.notebooks()
+    *studies, circuit, resonance = shipped.notebooks()
     assert main(["run", *(p.stem for p in studies), "--params", "mine.yaml", "--jobs", "2"]) == 0
+    small = "-p background events.csv -p signals events.csv -p n_train 40 -p n_test 50"
+    assert main(["run", circuit.stem, *small.split()]) == 0
     unweighted = ["-p", "data", "recorded.csv", "-p", "read_options", "{weight: false}"]
     assert main(["run", resonance.stem, *unweighted, "-p", "mass", "<b>pT $x"]) == 0
-    for notebook in (path for path in studies if not path.stem.startswith("06")):
+    for notebook in (path for path in (*studies, circuit) if not path.stem.startswith("06")):
         samples = pd.read_csv(f"results/{notebook.stem}/samples.csv")
         counts = samples[["events", "missing values"]].to_numpy().tolist()
         assert counts == [[2200, 220], [300, 30]][: len(counts)]
