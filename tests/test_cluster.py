@@ -19,11 +19,18 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 
 @pytest.fixture(scope="module")
-def address():
+def cluster():
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as cluster:
-        yield cluster.scheduler_address
+        yield cluster
+
+
+@pytest.fixture
+def address(cluster):
+    # A killed worker takes a while to return, and with only one, joblib would do the work itself.
+    cluster.wait_for_workers(2, timeout=120)
+    return cluster.scheduler_address
 
 
 def killer(flag):

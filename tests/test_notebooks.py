@@ -40,7 +40,9 @@ def test_each_figure_is_shown_once_and_no_stray_output_is_stored(path):
     figures = re.findall(r'^( *)results\.figure\(\s*"(\w+)"', source, re.MULTILINE)
     shown = [output.data["text/plain"] for output in outputs if "image/png" in output.data]
     texts = [(condition, f"<figure: {name}>") for condition, name in figures]
-    assert shown == [text for condition, text in texts if not condition or text in shown]
+    expected = [text for condition, text in texts if not condition or text in shown]
+    assert len(shown) == len(set(shown))
+    assert [text for text in shown if text in expected] == expected  # a loop may name further ones
 
 
 @each_notebook

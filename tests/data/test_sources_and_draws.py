@@ -23,7 +23,7 @@ def test_shipped_samples(name):
         np.testing.assert_array_equal(events.meta[["mass", "pt"]], stored[["mass", "pt"]])
     else:
         events = load_events(name)
-        width = {"single_lepton": 23, "dilepton": 47}[record["family"]]
+        width = {"single_lepton": 23, "dilepton": 47, "dijet": 10}[record["family"]]
         pd.testing.assert_frame_equal(events.features, stored.iloc[:, :width].astype(float))
     assert set(events.labels) == {record["label"]}
     assert (events.weights is not None) == ("weight" in stored)
