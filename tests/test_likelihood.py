@@ -9,8 +9,6 @@ from scipy.stats import poisson
 from hepqml import InputError
 from hepqml.metrics import Likelihood, Template, asimov_significance
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pyhf")
-
 
 def random_model(seed):
     rng = np.random.default_rng(seed)

@@ -14,7 +14,6 @@ from hepqml import Events, InputError, metrics, plots, study
 from hepqml.run.results import Results
 from hepqml.search import AnomalySearch, leaderboard, report, simulation
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pyhf")
 JET_SCALE = {"jet scale": {"HT": "HT * 1.03", "METp": "METp * 1.03"}}
 
 

@@ -32,14 +32,14 @@ def inputs_hash(notebook: Path, parameters: Mapping[str, Any]) -> str | None:
     """
     from hepqml._support.store import installation
 
+    is_shipped = checksum(notebook) in map(checksum, shipped.notebooks())
+    if not is_shipped or parameters.get("models_file") or not (code := installation()):
+        return None
     # A source may be a glob or a folder, and may name a tree after a colon.
     texts = {Path(part).expanduser() for t in strings(parameters) for part in (t, *t.split(":"))}
     named = {*texts, *(Path(m) for t in texts for m in glob.glob(str(t), recursive=True))}  # noqa: PTH207
     named = {path for path in named if os.path.lexists(path) and path != Path()}
     files = sorted(file for path in named for file in (path, *path.rglob("*")) if file.is_file())
-    is_shipped = checksum(notebook) in map(checksum, shipped.notebooks())
-    if not is_shipped or parameters.get("models_file") or not (code := installation()):
-        return None
     states = [(str(f.absolute()), f.stat().st_size, f.stat().st_ctime_ns) for f in files]
     return hashlib.sha256(repr((code, checksum(notebook), parameters, states)).encode()).hexdigest()
 
