@@ -157,5 +157,5 @@ class Budget:
         return self.seconds - self.spent
 
     def charge(self, job: Job) -> None:
-        """Count the latest attempt at this job, and any copy that the service makes of it."""
+        """Count the latest attempt at this job, and any later one."""
         self._first.setdefault(job, len(job.attempts) - 1)

@@ -3,8 +3,8 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from itertools import count
 from typing import Any
@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 from qiskit.primitives import PrimitiveResult
 from qiskit_ibm_runtime import Batch, IBMBackend, QiskitRuntimeService, Sampler, exceptions
+from qiskit_ibm_runtime.api.session import PostForcelistRetry
 from tqdm import tqdm
+from urllib3 import Retry
 
 from hepqml.errors import DeviceError
 from hepqml.hardware.account import instances, redacted, service_errors
-from hepqml.hardware.cost import Budget
-from hepqml.hardware.store import FAILED, Attempt, Job, JobStore
+from hepqml.hardware.store import FAILED, NO_ANSWER, Attempt, Job, JobStore
 from hepqml.hardware.transpiling import layout, parameter_values
 
 LONGEST_PAUSE = 15  # seconds between two looks at the queue
-RATE_LIMIT_PAUSE, RATE_LIMIT_TRIES = 61, 3
+RATE_LIMIT_PAUSE, RATE_LIMIT_TRIES = 61, 4
 FREE_LIFETIME, PAID_LIFETIME = 600, 8 * 3600  # seconds, from IBM's guide "Run jobs in a batch"
 # IBM's error codes for a job that is not valid, and for an outage or an expired batch.
 INVALID = r"code (1002|1003|1005|1517|3211)\b"
@@ -47,14 +48,12 @@ class Runtime:
                 self._search(tag)
             self.searched = True
             for job in self.store.jobs.values():
-                if job.attempts and job.attempts[-1].id is None:  # it never arrived
+                if job.attempts and not job.attempts[-1].id and job.attempts[-1].active:  # unsent
                     job.attempts.pop()
                     self.store.record(job)
             self._update(self.store.jobs.values())
 
-    def send(
-        self, jobs: list[Job], backend: IBMBackend, budget: Budget, free: bool, private: bool
-    ) -> None:
+    def send(self, jobs: list[Job], backend: IBMBackend, free: bool, private: bool) -> None:
         """Send the last attempt of each job, without waiting for any."""
         # A batch's lifetime is on the wall clock, and other work can run between its jobs.
         room = (FREE_LIFETIME if free else PAID_LIFETIME) // 2
@@ -62,26 +61,32 @@ class Runtime:
         for start in range(0, len(jobs), size):
             with service_errors(self.service, f"send every job. {RESUME}"), Batch(backend) as batch:
                 for job in jobs[start : start + size]:
-                    if budget.left < 0:
-                        raise DeviceError(
-                            "the runtime repeated a request after a server error, and the extra "
-                            f"copies of a job may have used up the budget. {RESUME}"
-                        )
                     self._send(job, batch, private)
 
     def _send(self, job: Job, batch: Batch, private: bool) -> None:
+        """Submit a job. Only the rate limit makes it try again, since that leaves no job behind."""
+        attempt, shots = job.attempts[-1], self.store.about["shots"]
         environment = {"job_tags": ["hepqml", job.tag, self.label], "private": private}
-        options = {"environment": environment, "max_execution_time": job.attempts[-1].limit}
+        sampler = Sampler(batch, {"environment": environment, "max_execution_time": attempt.limit})
         pubs = [(self.store.circuit, parameter_values(self.store.circuit, job.rows))]
-        try:
-            job.identify(patiently(Sampler(batch, options), pubs, self.store.about["shots"]))
-            self.store.record(job)
-        finally:
-            # After a server error the runtime repeats its request, and each may have made a job.
-            with suppress(Exception):  # the next synchronisation looks again
-                self._search(job.tag)
-                if sum(attempt.active for attempt in job.attempts) > 1:
-                    self._update([job])
+        for tries in count(1):
+            attempt.status = NO_ANSWER
+            try:
+                with without_resending():
+                    job.identify(str(sampler.run(pubs, shots=shots).job_id()))
+            except exceptions.IBMRuntimeError as error:
+                if "Client Error" in str(error):  # it was refused, so there is no job
+                    attempt.status = "QUEUED"
+                else:
+                    self._search(job.tag)
+                limited = "429 Client Error" in str(error) and tries < RATE_LIMIT_TRIES
+                if not (attempt.id or limited):
+                    raise
+            finally:
+                self.store.record(job)
+            if attempt.id:
+                return
+            time.sleep(RATE_LIMIT_PAUSE)
 
     def wait(self, jobs: Sequence[Job], timeout: float) -> None:
         """Record each job's counts as it ends, and return when none is queued or running."""
@@ -204,11 +209,14 @@ def would_fail_again(job: Job) -> bool:
 def explain(jobs: Sequence[Job]) -> str:
     """Say why the worst of these jobs has no counts, what they were billed, and what comes next."""
     job = max(jobs, key=lambda j: (would_fail_again(j), bool(j.id), j.attempts[-1].ran_too_long))
-    last = next((a for a in job.attempts if a.id == job.id), job.attempts[-1])
+    last = next((a for a in job.attempts if a.id and a.id == job.id), job.attempts[-1])
     costs = [(a.cost, a.usage is None) for each in jobs for a in each.attempts]
     bill = f"{'up to ' * any(open_ for _, open_ in costs)}{sum(cost for cost, _ in costs):,g}"
     force = f"To pay for it again, delete it at IBM and remove {job.tag}.json from the store"
-    if last.status == "NOT FOUND":
+    if last.status == NO_ANSWER:
+        what = "The service did not answer when a job was sent, and does not list that job. "
+        what += "It is sent again when its circuits are next asked for"
+    elif last.status == "NOT FOUND":
         what = f"This account has no job {last.id}; use the account that sent it. {force}"
     elif last.status not in FAILED:
         what = f"The job {last.id} has ended, but no result came ({last.reason}). "
@@ -223,16 +231,15 @@ def explain(jobs: Sequence[Job]) -> str:
     return f"{what}. The attempts without counts were billed {bill} QPU seconds."
 
 
-def patiently(sampler: Sampler, pubs: list[Any], shots: int) -> str:
-    """Submit a job and return its id. If the service's rate limit refuses it, wait and repeat."""
-    for _ in range(RATE_LIMIT_TRIES):
-        try:
-            return str(sampler.run(pubs, shots=shots).job_id())
-        except exceptions.IBMRuntimeError as error:
-            if "429 Client Error" not in str(error):
-                raise
-        time.sleep(RATE_LIMIT_PAUSE)
-    return str(sampler.run(pubs, shots=shots).job_id())
+@contextmanager
+def without_resending() -> Iterator[None]:
+    """Stop the runtime from repeating a POST after a server error: each could make a paid job."""
+    usual = PostForcelistRetry.is_retry
+    PostForcelistRetry.is_retry = Retry.is_retry
+    try:
+        yield
+    finally:
+        PostForcelistRetry.is_retry = usual
 
 
 def counts_of(job: Job, result: PrimitiveResult, shots: int) -> dict[str, Any]:

@@ -149,7 +149,7 @@ class RealDevice(Device):
                 job.attempts.append(Attempt(None, timing.limit(len(job.rows), self.shots)))
                 budget.charge(job)
                 self.store.record(job)
-        self.runtime.send(jobs, self.backend, budget, plan.free, self.settings.private)
+        self.runtime.send(jobs, self.backend, plan.free, self.settings.private)
 
     def _require_budget(self, timing: Timing, circuits: int, budget: Budget | None) -> Budget:
         if budget is None:

@@ -37,10 +37,14 @@ class SimulatedDevice(Device):
 
     @cached_property
     def circuit(self) -> QuantumCircuit:
+        """Every job runs the first one's routed circuit, or their noise could not be compared."""
+        self.store.refresh()
+        if routed := self.store.routed():
+            return routed
+        # Jobs of format 1, which have no attempts, were transpiled as for a real device.
+        reproducible = all(job.attempts for job in self.store.done())
         target = usable_part(self.backend.target)
-        return transpiled(
-            self.experiment.circuit(), target, self.settings.qubits, reproducible=True
-        )
+        return transpiled(self.experiment.circuit(), target, self.settings.qubits, reproducible)
 
     @cached_property
     def emulator(self) -> Emulator:
@@ -65,6 +69,7 @@ class SimulatedDevice(Device):
                 cost = self.timing.estimate(len(job.rows), self.shots)
                 job.attempts.append(Attempt(None, cost.limit, "DONE", usage=cost.seconds))
                 budget.charge(job)
+        self.store.keep(self.circuit)
         emulated = self._fits(rows)
         exact = self.emulator.probabilities(rows, self.experiment.outcomes()) if emulated else rows
         for number, job in enumerate(jobs):

@@ -21,7 +21,8 @@ from hepqml.errors import InputError
 
 FORMAT, VERSION = "hepqml device job", 2
 SAME_WEIGHTS = 1e-4  # radians; far below what shots can resolve
-FAILED = ("ERROR", "CANCELLED")
+NO_ANSWER = "NO ANSWER"  # the service may have made a job of this request, and may bill it
+FAILED = ("ERROR", "CANCELLED", NO_ANSWER)
 
 
 @dataclass
@@ -64,14 +65,13 @@ class Job:
         return next((a.id for a in self.attempts if a.status not in FAILED), None)
 
     def identify(self, id_: str) -> bool:
-        """Note an id of this job, as it was last sent or as a copy. Return whether it is new."""
-        last = self.attempts[-1] if self.attempts else Attempt("")
+        """Give an id to the last attempt that has none, or to a copy. Return whether it is new."""
         if id_ in (attempt.id for attempt in self.attempts):
             return False
-        if last.id is None:
-            last.id = id_
+        if nameless := [attempt for attempt in self.attempts if attempt.id is None]:
+            nameless[-1].id, nameless[-1].status = id_, "QUEUED"
         else:
-            self.attempts.append(Attempt(id_, last.limit))
+            self.attempts.append(Attempt(id_, self.attempts[-1].limit if self.attempts else 0))
         return True
 
 

@@ -36,8 +36,9 @@ def transpiled(
             f"qubits must name {circuit.num_qubits} different ones of the device's "
             f"{target.num_qubits}, not {list(qubits)}"
         )
-    if {"cx", "ecr"} <= set(target.operation_names) and target.build_coupling_map():
-        # On a device with both, such as Cairo, Qiskit fails to reverse a CX. A CZ has no direction.
+    mixed = {"cx", "ecr"} <= set(target.operation_names) and target.build_coupling_map()
+    if reproducible and mixed:
+        # On the retired devices with both, Qiskit fails to reverse a CX. A CZ has no direction.
         circuit = transpile(
             circuit, basis_gates=["u", "h", "rz", "rzz", "cz"], optimization_level=0
         )

@@ -133,6 +133,7 @@ def server(cloud, monkeypatch):
     """Sending, listing and cancelling jobs go through the runtime's own HTTP session.
 
     The server accepts each submission, and answers with the next status of `server.answers`.
+    It lists its jobs only while `server.listing` is true.
     """
     client = cloud.client(cloud.free["crn"])
 
@@ -148,7 +149,8 @@ def server(cloud, monkeypatch):
             return self.answer(next(server.answers, 200), job)
 
         def do_GET(self):
-            self.answer(200, client.jobs_get(99, 0, parse_qs(urlparse(self.path).query)["tags"]))
+            tags = parse_qs(urlparse(self.path).query)["tags"] if server.listing else ["none"]
+            self.answer(200, client.jobs_get(99, 0, tags))
 
         def answer(self, status, body):
             self.send_response(status)
@@ -164,7 +166,7 @@ def server(cloud, monkeypatch):
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         session = RetrySession(f"http://127.0.0.1:{server.server_port}", backoff_factor=0)
-        session.trust_env = False
+        session.trust_env, server.listing = False, True
         api, over_http, usual = Runtime(session), cloud.client(cloud.free["crn"]), cloud.client
         over_http.program_run, over_http.jobs_get = api.program_run, api.jobs_get
         over_http.job_cancel = lambda job_id: api.program_job(job_id).cancel()
@@ -175,41 +177,60 @@ def server(cloud, monkeypatch):
         server.shutdown()
 
 
-def test_copies_that_the_runtime_resends_are_cancelled(cloud, server):
-    cloud.queueing, server.answers, budget = True, iter([502, 500]), Budget(30)
+@pytest.mark.parametrize("queueing", [True, False])
+def test_a_server_error_makes_no_copy_of_a_job(cloud, server, queueing):
+    cloud.queueing, server.answers, budget = queueing, iter([502] * 6), Budget(22)
     kernel = DeviceKernel(KERNEL, "ibm_stub", 4000, budget=budget)
-    (kept,) = kernel.submit(FOUR)
-    assert sorted(cloud.states()) == ["Cancelled", "Cancelled", "Queued"]
-    assert cloud.jobs[kept]["state"]["status"] == "Queued"
-    assert len({tuple(job["tags"]) for job in cloud.jobs.values()}) == 1
+    kernel.submit(FOUR)
+    assert len(cloud.jobs) == 1
     cloud.finish()
     assert_right(kernel(FOUR))
     assert budget.spent == cloud.billed == 13
 
 
-def test_copies_are_also_cancelled_when_every_answer_is_an_error(cloud, server):
-    cloud.queueing, server.answers = True, iter([502] * 6)
+def test_the_bill_stays_within_the_budget_when_every_answer_is_an_error(cloud, device, server):
+    server.answers, cloud.slowness = iter([502] * 30), 2.5
+    assert_right(device(budget=40)(FOUR))
+    assert len(cloud.jobs) == 5
+    assert cloud.billed <= 40
+
+
+def test_a_job_that_got_no_answer_counts_until_it_is_listed_and_cancelled(cloud, server):
+    cloud.queueing, server.answers, server.listing, budget = True, iter([502]), False, Budget(30)
+    kernel = DeviceKernel(KERNEL, "ibm_stub", 4000, budget=budget)
     with pytest.raises(DeviceError, match="could not send"):
-        DeviceKernel(KERNEL, "ibm_stub", 4000, budget=30).submit(FOUR)
-    assert sorted(cloud.states()) == ["Cancelled"] * 5 + ["Queued"]
+        kernel.submit(FOUR)
+    with pytest.raises(InputError, match="but 8 of the budget are left"):
+        kernel.submit(FOUR)
+    budget.seconds = 44
+    kernel.submit(FOUR)
+    assert (cloud.states(), budget.left) == (["Queued"] * 2, 0)
+    server.listing = True
+    (kept,) = kernel.submit(FOUR)
+    assert sorted(cloud.states()) == ["Cancelled", "Queued"]
+    assert cloud.jobs[kept]["state"]["status"] == "Queued"
     cloud.finish()
-    assert_right(DeviceKernel(KERNEL, "ibm_stub", 4000)(FOUR))
+    assert_right(kernel(FOUR))
+    assert budget.spent == cloud.billed == 13
 
 
 def test_a_copy_that_has_already_run_counts_against_the_budget(cloud, server):
-    server.answers, budget = iter([502]), Budget(30)
-    assert_right(DeviceKernel(KERNEL, "ibm_stub", 4000, budget=budget)(FOUR))
+    server.answers, server.listing, budget = iter([502]), False, Budget(44)
+    kernel = DeviceKernel(KERNEL, "ibm_stub", 4000, budget=budget)
+    with pytest.raises(DeviceError, match="could not send"):
+        kernel(FOUR)
+    assert_right(kernel(FOUR))
+    server.listing = True
+    assert kernel.usage(2).usage.tolist() == [13, 13]
     assert budget.spent == cloud.billed == 26
 
 
-def test_nothing_more_is_sent_once_copies_have_used_up_the_budget(cloud, device, server):
-    server.answers, cloud.slowness = iter([502, 200] * 5), 2.5
-    with pytest.raises(DeviceError, match="used up the budget"):
-        device(budget=40).submit(FOUR)
-    assert cloud.billed <= 40
-    server.answers = iter([])
-    assert_right(device()(FOUR))
-    assert len(cloud.jobs) == 6
+def test_a_job_that_was_refused_does_not_count(cloud):
+    cloud.before[1] = RequestsApiError("400 Client Error", 400)
+    kernel = DeviceKernel(KERNEL, "ibm_stub", 4000, budget=22)
+    with pytest.raises(DeviceError, match="could not send"):
+        kernel(FOUR)
+    assert_right(kernel(FOUR))
 
 
 def test_two_stores_agree_on_the_copy_that_is_kept(cloud, device, tmp_path):

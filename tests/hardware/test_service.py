@@ -21,6 +21,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from hepqml import QSVC, VQC, DeviceError, DeviceKernel, DeviceVQC, InputError, QuantumKernel
+from hepqml.hardware import simulated
 from hepqml.hardware import store as job_store
 from hepqml.hardware.store import JobStore
 from hepqml.hardware.transpiling import layout
@@ -81,6 +82,8 @@ def test_clones_share_one_budget_and_one_set_of_runs(cloud):
 @pytest.mark.parametrize("error", [RequestsApiError("connection reset"), KeyboardInterrupt()])
 def test_a_rerun_sends_only_what_is_missing(cloud, device, moment, error):
     getattr(cloud, moment)[3] = error
+    if moment == "after" and isinstance(error, RequestsApiError):
+        cloud.before[4] = error  # the third job is found by its tag, and the run goes on
     with pytest.raises((DeviceError, KeyboardInterrupt)):
         device()(FOUR)
     assert len(cloud.jobs) == 2 + (moment == "after")
@@ -145,9 +148,7 @@ def test_a_job_whose_answer_was_lost_is_charged_once(cloud):
         RequestsApiError("reset"),
     )
     cloud.queueing = True
-    with pytest.raises(DeviceError):
-        kernel.submit(X[:12])
-    assert kernel.submit(X[:12]) == ["job0"]
+    assert kernel.submit(X[:12]) == kernel.submit(X[:12]) == ["job0"]
     with pytest.raises(InputError, match="but 1 of the budget are left"):
         kernel.submit(X[20:32])
 
@@ -296,6 +297,21 @@ def test_a_store_of_format_1_grows_on_its_own_qubits(cloud, tmp_path):
     np.testing.assert_allclose(matrix, KERNEL(events), atol=0.03)
     (item,) = cloud.program(*cloud.jobs).items
     assert (len(item.circuit_arguments), layout(item.circuit)) == (5, [1, 2])
+
+
+def test_an_emulated_store_grows_with_the_noise_of_its_first_jobs(tmp_path, monkeypatch):
+    """Transpiled as for a new store, this circuit has a diagonal that is higher by 0.02."""
+    store = shutil.copytree(STORED / "device_1_emulated", tmp_path / "store")
+    full = QuantumKernel(entanglement="full")
+
+    def diagonal(shift):
+        kernel = DeviceKernel(full, "fake_cairo", 10**6, False, 0, store=store)
+        return kernel(FOUR.reshape(2, 4) + shift).diagonal()
+
+    assert diagonal(0).tolist() == [0.499668, 0.53576]
+    np.testing.assert_allclose(diagonal(1e-3), diagonal(0), atol=0.01)
+    monkeypatch.delattr(simulated, "transpiled")  # another version of Qiskit may route otherwise
+    np.testing.assert_allclose(diagonal(2e-3), diagonal(0), atol=0.01)
 
 
 def test_unfinished_jobs_of_format_1_are_not_paid_for_again(cloud, device, tmp_path):
