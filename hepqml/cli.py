@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from hepqml._support import GC_THRESHOLD
 from hepqml.errors import DeviceError, InputError
 
 SOURCE_OPTIONS = ("cut", "key", "layout", "define", "missing", "columns")
@@ -217,7 +218,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def command_line() -> int:
     """Run `main` as a process of its own, which can spare itself some work."""
-    gc.set_threshold(200_000)  # collecting after every few objects slows the imports by a third
+    gc.set_threshold(GC_THRESHOLD)
     # With JupyterLab installed, jsonschema would take a second to load this check, which is unused.
     sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
     status = main()

@@ -32,6 +32,12 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def file_state(path: Path) -> tuple[int, int]:
+    """Return what changes with a file's content, without reading it."""
+    state = path.stat()
+    return state.st_size, state.st_ctime_ns
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` if the block succeeds, so none is half written."""

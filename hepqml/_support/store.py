@@ -7,7 +7,6 @@ or read a file in ways that nothing here can see, so a stored result might be ou
 import hashlib
 import os
 import pickle
-import stat
 import sys
 import sysconfig
 import time
@@ -24,7 +23,7 @@ import numpy as np
 import psutil
 from tqdm import tqdm
 
-from hepqml._support.files import cache_folder, replacing
+from hepqml._support.files import cache_folder, file_state, replacing
 from hepqml._support.tasks import Result, in_parallel
 
 KEEP_DAYS = 14
@@ -120,7 +119,7 @@ class Hasher(cloudpickle.Pickler):
         match value:
             case str() | Path():
                 # By value: a pickle tells whether equal strings are one object, which may vary.
-                return repr((value, file_state(value))).encode()
+                return repr((value, named_file(value))).encode()
             case np.dtype():
                 return repr(value).encode()
             case FunctionType():
@@ -142,17 +141,15 @@ def require_installed(module: object) -> None:
         raise pickle.PicklingError(f"{module} is the user's own code")
 
 
-def file_state(name: str | Path) -> tuple[int, int] | None:
-    """Return what changes with the file of this name, which a library's model may read."""
-    try:
-        state = Path(name).stat()
-    except (OSError, ValueError):
-        return None
-    if not stat.S_ISDIR(state.st_mode):
-        return state.st_size, state.st_ctime_ns
-    if isinstance(name, Path) or os.sep in name.strip(os.sep):
-        raise pickle.PicklingError(f"anything in {name} may be read")
-    return None  # a word, such as "data", that happens to name a folder
+def named_file(name: str | Path) -> tuple[int, int] | None:
+    """Return the state of the file of this name, which a library's model may read."""
+    with suppress(OSError, ValueError):
+        if not Path(name).is_dir():
+            return file_state(Path(name))
+        # A plain word, such as "data", may only happen to name a folder.
+        if isinstance(name, Path) or os.sep in name.strip(os.sep):
+            raise pickle.PicklingError(f"anything in {name} may be read")
+    return None
 
 
 def fingerprint(value: object) -> str | None:

@@ -20,6 +20,7 @@ from tqdm import tqdm
 from traitlets import Int
 from traitlets.config import Config
 
+from hepqml._support import GC_THRESHOLD
 from hepqml.run.parameters import read_notebook
 
 OUR_ERRORS = ("InputError", "DeviceError")  # their messages say it all
@@ -33,8 +34,8 @@ class OwnKernel(AsyncKernelManager):
     @property
     def kernel_spec(self) -> KernelSpec:
         limits = {"OMP_NUM_THREADS": str(self.threads), "LOKY_MAX_CPU_COUNT": str(self.threads)}
-        # Collecting garbage after every few objects slows the imports by a third.
-        options = ["--log-level=ERROR", "-c", "import gc; gc.set_threshold(100_000); del gc"]
+        first_lines = f"import gc; gc.set_threshold({GC_THRESHOLD}); del gc"
+        options = ["--log-level=ERROR", "-c", first_lines]
         command = make_ipkernel_cmd(executable=sys.executable, extra_arguments=options)
         return KernelSpec(argv=command, language="python", env=limits if self.threads else {})
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hepqml._support.files import checksum
+from hepqml._support.files import checksum, file_state
 from hepqml.run import shipped
 from hepqml.run.parameters import strings
 from hepqml.run.report import Page
@@ -40,7 +40,7 @@ def inputs_hash(notebook: Path, parameters: Mapping[str, Any]) -> str | None:
     named = {*texts, *(Path(m) for t in texts for m in glob.glob(str(t), recursive=True))}  # noqa: PTH207
     named = {path for path in named if os.path.lexists(path) and path != Path()}
     files = sorted(file for path in named for file in (path, *path.rglob("*")) if file.is_file())
-    states = [(str(f.absolute()), f.stat().st_size, f.stat().st_ctime_ns) for f in files]
+    states = [(str(file.absolute()), file_state(file)) for file in files]
     return hashlib.sha256(repr((code, checksum(notebook), parameters, states)).encode()).hexdigest()
 
 
