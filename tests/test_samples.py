@@ -19,7 +19,7 @@ EVENTS = (
     | dict.fromkeys(HARD_SIGNALS, 1500)
     | dict.fromkeys(JETS[:3], 20_000)
     | dict.fromkeys(JETS[3:], 5000)
-    | {"dijets_qcd": 200_000, "dijets_two_prong": 5000, "dijets_three_prong": 5000}
+    | {"dijets_qcd": 295_000, "dijets_two_prong": 5000, "dijets_three_prong": 5000}
 )
 SIGNALS = ("higgs", "graviton", *HARD_SIGNALS)
 

@@ -34,7 +34,8 @@ def make_batch(
     selected["process"] = process.name
     # Re-decays of one parton event share this number, and no other batch has it.
     selected["generator_event"] = (seed << 20) + batch["number"][selected.index]
-    selected["pt_hat"] = batch["pt_hat"][selected.index].astype(np.float32)
+    precision = np.float16 if family == "dijet" else np.float32  # as for its features
+    selected["pt_hat"] = batch["pt_hat"][selected.index].astype(precision).astype(np.float32)
     record = {"tried": int(batch["tried"]), "cross_section": float(batch["cross_section"])}
     write_sample(pa.Table.from_pandas(selected, preserve_index=False), record, path)
 
