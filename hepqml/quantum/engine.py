@@ -20,6 +20,7 @@ from hepqml.quantum.tape import run, run_backwards, unpack
 # Each instruction is its kind, the number of positions that it touches, and four operands.
 # GATE applies [[a, -b*], [b, a*]]. TERM and BUTTERFLY make a table of phases, which APPLY applies.
 GATE, TERM, BUTTERFLY, APPLY = range(4)
+TILE = 128  # entries of `room`, which stay in the cache while each lane is copied out
 
 
 class Code(NamedTuple):
@@ -38,10 +39,14 @@ def values(code: Code, X: Any, weights: Any, out: np.ndarray) -> None:
     parts = numbers(room)
     for first in range(0, len(X), LANES):
         _forwards(code, X[first : first + LANES], room)
-        for k in range(len(code.wanted)):
+        # Rows that lie a power of 2 apart would evict each other if written side by side.
+        for start in range(0, len(code.wanted), TILE):
+            wanted = code.wanted[start : start + TILE]
             for lane in range(min(LANES, len(X) - first)):
-                event, at = np.uint64(first + lane), np.uint64(code.wanted[k])
-                out[event, 0, k], out[event, 1, k] = parts[at, 0, lane], parts[at, 1, lane]
+                real, imaginary = out[first + lane, 0, start:], out[first + lane, 1, start:]
+                for k in range(len(wanted)):
+                    at = np.uint64(wanted[k])
+                    real[k], imaginary[k] = parts[at, 0, lane], parts[at, 1, lane]
 
 
 @njit
