@@ -65,7 +65,7 @@ def fetch(arguments: argparse.Namespace) -> int:
 
 
 def simulate(arguments: argparse.Namespace) -> int:
-    from hepqml.simulate.custom import find_recipe
+    from hepqml.simulate.recipes import find_recipe
     from hepqml.simulate.sample import simulate
 
     recipe = find_recipe(arguments.name, arguments.settings)

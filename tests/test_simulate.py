@@ -11,8 +11,8 @@ import pytest
 
 import hepqml
 from hepqml.cli import main
-from hepqml.simulate.custom import find_recipe
 from hepqml.simulate.generators import INSTALL
+from hepqml.simulate.recipes import find_recipe
 
 slow = pytest.mark.slow
 
