@@ -1,5 +1,6 @@
 """From events to angles: the steps of Schuhmacher et al., Fig. 6, as a scikit-learn pipeline."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hepqml._support.validation import in_training_order, listed, remember_columns, unmasked
+from hepqml._support.validation import in_training_order, remember_columns, require_one_of, unmasked
 from hepqml.errors import InputError
 
 __all__ = ["to_angles"]
@@ -48,12 +49,12 @@ def checked(transformer: BaseEstimator, X: ArrayLike) -> np.ndarray:
     return np.asarray(validate_data(transformer, ordered, reset=False))
 
 
+@dataclass(eq=False, repr=False)
 class TopFeatures(TransformerMixin, BaseEstimator):
     """The columns that a tree model finds most important, the best first."""
 
-    def __init__(self, estimator: BaseEstimator, n_features: int = 1) -> None:
-        self.estimator = estimator
-        self.n_features = n_features
+    estimator: BaseEstimator
+    n_features: int = 1
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         values, labels = validate_data(self, unmasked(X), y)
@@ -130,11 +131,9 @@ def to_angles(
     >>> to_angles(1).fit_transform([[100.0, 5.0], [300.0, 7.0]]).round(2).ravel()
     array([-3.14,  3.14])
     """
-    for (step, options), choice in zip(
-        OPTIONS.items(), (standardise, reduce, normalise), strict=True
-    ):
-        if choice not in options:
-            raise InputError(f"{step} must be one of {listed(options)}, not {choice!r}")
+    require_one_of(OPTIONS["standardise"], standardise=standardise)
+    require_one_of(OPTIONS["reduce"], reduce=reduce)
+    require_one_of(OPTIONS["normalise"], normalise=normalise)
     if reduce == "PCA":
         reducer = PrincipalComponents(n_features, svd_solver="full")
     else:

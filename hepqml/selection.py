@@ -1,6 +1,7 @@
 """The two ways in which Salgado and Felgueiras reduce their features (section 5)."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -65,6 +66,7 @@ class Selection(TransformerMixin, Estimator, ABC):
     def _reduce(self, values: np.ndarray) -> np.ndarray: ...
 
 
+@dataclass(eq=False, repr=False)
 class RankedComponents(Selection):
     """The principal components with the best AUC. As in the paper, no feature is standardised.
 
@@ -76,8 +78,7 @@ class RankedComponents(Selection):
         How many components to keep.
     """
 
-    def __init__(self, n_features: int = 5) -> None:
-        self.n_features = n_features
+    n_features: int = 5
 
     def _fit(
         self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray, groups: np.ndarray
@@ -95,6 +96,7 @@ class RankedComponents(Selection):
         return np.array([f"component {number}" for number in self.numbers_], dtype=object)
 
 
+@dataclass(eq=False, repr=False)
 class BackwardSelection(Selection):
     """Drop the feature that a classifier misses least, and repeat until one is left.
 
@@ -110,9 +112,8 @@ class BackwardSelection(Selection):
         The seed of the folds.
     """
 
-    def __init__(self, n_features: int = 5, random_state: int | None = 0) -> None:
-        self.n_features = n_features
-        self.random_state = random_state
+    n_features: int = 5
+    random_state: int | None = 0
 
     def _fit(
         self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray, groups: np.ndarray

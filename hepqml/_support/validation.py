@@ -1,6 +1,6 @@
 """Checks on arrays and tables that reach the public functions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -30,6 +30,12 @@ def require_between(low: float, high: float, **settings: Any) -> None:
         if not isinstance(value, Real) or not low < float(value) < high:
             span = f"above {low}" if high == np.inf else f"between {low} and {high}"
             raise InputError(f"{name} must be a number {span}, not {value!r}")
+
+
+def require_one_of(choices: Collection[object], **settings: Any) -> None:
+    for name, value in settings.items():
+        if value not in list(choices):  # a list compares even what cannot be hashed
+            raise InputError(f"{name} must be one of {listed(choices)}, not {value!r}")
 
 
 def unmasked(X: Any) -> Any:

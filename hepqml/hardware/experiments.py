@@ -1,6 +1,10 @@
-"""What is run: one circuit with parameters, and the value that each of its outcomes stands for."""
+"""What is run: one circuit with parameters, and the value that each of its outcomes stands for.
 
-from abc import ABC, abstractmethod
+A row of parameters holds those named x, and then any named y. An experiment's `description` is all
+that fixes its circuit. Stored counts are found by it, so it never changes. Its `outcomes` are the
+bit strings whose value may differ from 0, and `mirrored` gives rows that measure the same thing.
+"""
+
 from dataclasses import asdict, dataclass
 from itertools import product
 from typing import Any
@@ -19,30 +23,8 @@ def rounded(angles: np.ndarray) -> np.ndarray:
     return np.round(angles, DECIMALS) + 0.0  # which turns -0.0 to 0.0
 
 
-class Experiment(ABC):
-    """A row of parameters holds those named x, and then any named y."""
-
-    @abstractmethod
-    def description(self) -> dict[str, Any]:
-        """Return all that fixes the circuit. Stored counts are found by it, so it never changes."""
-
-    @abstractmethod
-    def circuit(self) -> QuantumCircuit: ...
-
-    @abstractmethod
-    def outcomes(self) -> list[str]:
-        """Return the bit strings whose value may differ from 0."""
-
-    @abstractmethod
-    def value(self, outcome: str) -> float: ...
-
-    def mirrored(self, rows: np.ndarray) -> np.ndarray:
-        """Return other rows that measure the same thing, or else these."""
-        return rows
-
-
 @dataclass(frozen=True)
-class Overlap(Experiment):
+class Overlap:
     """U(x), a barrier, and the inverse of U(y). K(x, y) is the probability of all zeros."""
 
     feature_map: FeatureMap | GateList
@@ -68,7 +50,7 @@ class Overlap(Experiment):
 
 
 @dataclass(frozen=True, eq=False)
-class Score(Experiment):
+class Score:
     """A trained variational circuit, whose score is the mean Z of the measured qubits."""
 
     ansatz: Ansatz | GateList
@@ -85,6 +67,12 @@ class Score(Experiment):
 
     def value(self, outcome: str) -> float:
         return 1 - 2 * outcome.count("1") / len(outcome)
+
+    def mirrored(self, rows: np.ndarray) -> np.ndarray:
+        return rows
+
+
+Experiment = Overlap | Score
 
 
 def measuring(circuit: QuantumCircuit, qubits: range) -> QuantumCircuit:

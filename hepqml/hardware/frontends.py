@@ -16,7 +16,7 @@ from qiskit_ibm_runtime import IBMBackend
 from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 from sklearn.base import BaseEstimator, clone
 
-from hepqml._support.validation import finite_matrix
+from hepqml._support.validation import finite_matrix, require_one_of
 from hepqml.errors import InputError
 from hepqml.hardware import mitigation
 from hepqml.hardware.backends import is_real
@@ -196,8 +196,7 @@ class DeviceKernel(OnDevice):
     def _pairs(
         self, X: ArrayLike, Y: ArrayLike | None, columns: np.ndarray | None = None
     ) -> tuple[Device, "Pairs"]:
-        if self.mitigate not in (True, False, "per event"):
-            raise InputError(f'mitigate must be True, False or "per event", not {self.mitigate!r}')
+        require_one_of((True, False, "per event"), mitigate=self.mitigate)
         device = self._overlap(finite_matrix(X).shape[1])
         circuit, left, right = self._fidelity()._checked(X, Y)
         if isinstance(circuit, GateList):  # the paper's angles are finite if the features are

@@ -1,5 +1,6 @@
 """Anomaly detectors that take raw features, and need no signal."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from sklearn.utils.validation import check_is_fitted
 
+from hepqml._support.validation import require_one_of
 from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.models.base import copied
@@ -23,6 +25,7 @@ WIDEST_TURN = 1.5  # of gamma x. Past pi / 2 a qubit would turn back towards the
 MIN_GAMMA, MAX_FEATURES = 1e-4, 200
 
 
+@dataclass(eq=False, repr=False)
 class AnomalyDetector(ImputingDetector):
     """A detector that scores how rare an event is in the background. It takes raw features.
 
@@ -58,20 +61,12 @@ class AnomalyDetector(ImputingDetector):
     True
     """
 
-    kernel: Any = None  # also for a model that was saved without it
-    _scales_angles = False
+    quantum: bool = False
+    random_state: Any = None
+    entanglement: Literal["linear", "none"] = "linear"
+    kernel: Any = None
 
-    def __init__(
-        self,
-        quantum: bool = False,
-        random_state: Any = None,
-        entanglement: Literal["linear", "none"] = "linear",
-        kernel: Any = None,
-    ) -> None:
-        self.quantum = quantum
-        self.random_state = random_state
-        self.entanglement = entanglement
-        self.kernel = kernel
+    _scales_angles = False  # for a model that was saved without it
 
     def fit(
         self, X: Events | ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
@@ -134,8 +129,7 @@ class AnomalyDetector(ImputingDetector):
 
         if self.kernel is not None:
             return copied(as_kernel(self.kernel))  # type: ignore[no-any-return]
-        if self.entanglement not in ("linear", "none"):
-            raise InputError(f'entanglement must be "linear" or "none", not {self.entanglement!r}')
+        require_one_of(("linear", "none"), entanglement=self.entanglement)
         return QuantumKernel(gamma, self.entanglement)
 
     def _angles(self, standard: np.ndarray, gamma: float) -> np.ndarray:

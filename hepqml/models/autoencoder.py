@@ -1,5 +1,6 @@
 """The quantum autoencoder of Romero, Olson and Aspuru-Guzik (arXiv:1612.02806), as a detector."""
 
+from dataclasses import dataclass
 from itertools import count, product
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from hepqml.quantum.program import Program
 from hepqml.quantum.training import batch, train
 
 
+@dataclass(eq=False, repr=False)
 class QuantumAutoencoder(Detector):
     """A circuit that learns to compress background events into a few latent qubits.
 
@@ -55,21 +57,12 @@ class QuantumAutoencoder(Detector):
     array([0., 1.])
     """
 
-    def __init__(
-        self,
-        n_latent: int = 1,
-        random_state: Any = None,
-        n_layers: int = 2,
-        learning_rate: float = 0.03,
-        max_iter: int = 200,
-        check_angles: bool = True,
-    ) -> None:
-        self.n_latent = n_latent
-        self.random_state = random_state
-        self.n_layers = n_layers
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.check_angles = check_angles
+    n_latent: int = 1
+    random_state: Any = None
+    n_layers: int = 2
+    learning_rate: float = 0.03
+    max_iter: int = 200
+    check_angles: bool = True
 
     def fit(
         self, X: Events | ArrayLike, y: None = None, sample_weight: ArrayLike | None = None

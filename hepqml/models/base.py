@@ -34,6 +34,14 @@ def own_weights(X: Any, weights: ArrayLike | None, n_events: int) -> np.ndarray:
     return event_weights(brought if weights is None else weights, n_events)
 
 
+def validation_parts(given: Any) -> tuple[Any, ...]:
+    """Return the events, the labels and any weights that are given for validation."""
+    parts = (given, given.labels) if isinstance(given, Events | JetImages) else given
+    if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
+        raise InputError("validation must be labelled events, (X, y) or (X, y, weights)")
+    return (*parts, None)[:3]
+
+
 def groups_of(X: Any, values: np.ndarray) -> np.ndarray:
     """Return a number that copies and re-decays of an event share. A split keeps them together."""
     if isinstance(X, Events):
@@ -162,9 +170,7 @@ class Classifier(ClassifierMixin, Estimator):
         self, given: Any, classes: np.ndarray, checked: Callable[[Any], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Turn (X, y) or (X, y, weights) into values, positions among `classes`, and weights."""
-        if not isinstance(given, tuple | list) or len(given) not in (2, 3):
-            raise InputError("validation must be (X, y) or (X, y, weights)")
-        X, y, weights = (*given, None)[:3]
+        X, y, weights = validation_parts(given)
         values, labels = checked(X), np.asarray(y).ravel()
         if len(labels) != len(values):
             raise InputError(f"validation has {len(values):,} events but {len(labels):,} labels")

@@ -1,6 +1,7 @@
 """Classical detectors that need only the background, as baselines for the others."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -31,11 +32,11 @@ class Baseline(Detector):
     def _fit(self, values: np.ndarray, weights: np.ndarray) -> None: ...
 
 
+@dataclass(eq=False, repr=False)
 class Forest(Baseline):
     """scikit-learn's isolation forest, with its default settings and the seed `random_state`."""
 
-    def __init__(self, random_state: Any = None) -> None:
-        self.random_state = random_state
+    random_state: Any = None
 
     def _fit(self, values: np.ndarray, weights: np.ndarray) -> None:
         self.forest_ = IsolationForest(random_state=self.random_state)
@@ -62,14 +63,14 @@ class Mahalanobis(Baseline):
         return np.sum(offsets @ self.precision_ * offsets, axis=1)
 
 
+@dataclass(eq=False, repr=False)
 class Mixture(Baseline):
     """scikit-learn's Gaussian mixture of four components, on standardised features.
 
     `random_state` seeds the start of its fit.
     """
 
-    def __init__(self, random_state: Any = None) -> None:
-        self.random_state = random_state
+    random_state: Any = None
 
     def _fit(self, values: np.ndarray, weights: np.ndarray) -> None:
         self.scaler_ = StandardScaler().fit(values, sample_weight=weights)
@@ -93,6 +94,7 @@ class Neighbours(Baseline):
         return np.asarray(distances.mean(axis=1))
 
 
+@dataclass(eq=False, repr=False)
 class Autoencoder(Baseline):
     """The squared error of a network that has learnt to rebuild the background from 8 numbers.
 
@@ -100,9 +102,8 @@ class Autoencoder(Baseline):
     seeds the network.
     """
 
-    def __init__(self, standardise: bool = True, random_state: Any = None) -> None:
-        self.standardise = standardise
-        self.random_state = random_state
+    standardise: bool = True
+    random_state: Any = None
 
     def _fit(self, values: np.ndarray, weights: np.ndarray) -> None:
         self.scaler_ = StandardScaler(with_std=self.standardise).fit(values)

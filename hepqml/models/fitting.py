@@ -22,7 +22,13 @@ from hepqml._support.validation import (
 )
 from hepqml.data.events import Events, JetImages
 from hepqml.errors import InputError
-from hepqml.models.base import Estimator, groups_of, own_weights, require_background
+from hepqml.models.base import (
+    Estimator,
+    groups_of,
+    own_weights,
+    require_background,
+    validation_parts,
+)
 from hepqml.weights import training_weights, unweighted
 
 
@@ -247,10 +253,7 @@ def validation_events(given: Any, training: Any) -> tuple[Any, ...] | None:
     """Return (features, labels, weights), or None."""
     if given is None:
         return None
-    parts = (given, given.labels) if are_events(given) else given
-    if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
-        raise InputError("validation must be labelled events, (X, y) or (X, y, weights)")
-    X, y, weights = (*parts, None)[:3]
+    X, y, weights = validation_parts(given)
     data = features_of(X)
     if isinstance(data, pd.DataFrame) and isinstance(training, pd.DataFrame):
         data = require_columns(data, list(training.columns), "validation", "the training events")

@@ -1,5 +1,6 @@
 """Support vector machines on a quantum kernel."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -27,7 +28,7 @@ class KernelMachine(Estimator):
     _defaults: ClassVar[dict[str, type[BaseEstimator]]] = {"kernel": QuantumKernel}
     _gram: np.ndarray | None = None
     max_exact: int
-    check_angles = True  # also for a model that was saved without it
+    check_angles: bool
 
     def _solve(
         self, values: np.ndarray, used: np.ndarray, exactly: Any, approximately: Any
@@ -111,7 +112,7 @@ class KernelMachine(Estimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Migrate a pickle from release 0.1, which was always exact."""
-        super().__setstate__({"max_exact": MAX_EXACT} | state)
+        super().__setstate__(state)
         if "support_" in state and "rank_" not in state:
             position = {event.tobytes(): row for row, event in enumerate(self._training)}
             rows = [position[event.tobytes()] for event in self.support_vectors_]
@@ -120,6 +121,7 @@ class KernelMachine(Estimator):
             self.rank_ = None
 
 
+@dataclass(eq=False, repr=False)
 class QSVC(KernelMachine, BinaryClassifier):
     """A support vector classifier with a quantum kernel (Schuhmacher et al., section III).
 
@@ -153,17 +155,10 @@ class QSVC(KernelMachine, BinaryClassifier):
     array([0, 1])
     """
 
-    def __init__(
-        self,
-        kernel: Any = None,
-        C: float = 1.0,
-        max_exact: int = MAX_EXACT,
-        check_angles: bool = True,
-    ) -> None:
-        self.kernel = kernel
-        self.C = C
-        self.max_exact = max_exact
-        self.check_angles = check_angles
+    kernel: Any = None
+    C: float = 1.0
+    max_exact: int = MAX_EXACT
+    check_angles: bool = True
 
     def fit(
         self, X: Events | ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -184,6 +179,7 @@ class QSVC(KernelMachine, BinaryClassifier):
         return self
 
 
+@dataclass(eq=False, repr=False)
 class OneClassQSVM(KernelMachine, Detector):
     """Schölkopf's one-class SVM with a quantum kernel. It is fitted on the background's angles.
 
@@ -195,17 +191,10 @@ class OneClassQSVM(KernelMachine, Detector):
         The fraction of the training events that may lie outside the boundary.
     """
 
-    def __init__(
-        self,
-        kernel: Any = None,
-        nu: float = 0.01,
-        max_exact: int = MAX_EXACT,
-        check_angles: bool = True,
-    ) -> None:
-        self.kernel = kernel
-        self.nu = nu
-        self.max_exact = max_exact
-        self.check_angles = check_angles
+    kernel: Any = None
+    nu: float = 0.01
+    max_exact: int = MAX_EXACT
+    check_angles: bool = True
 
     def fit(
         self, X: Events | ArrayLike, y: None = None, sample_weight: ArrayLike | None = None

@@ -1,6 +1,6 @@
 """Anomaly detection by learning to tell background events from scrambled ones."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -45,6 +45,7 @@ def training_set(background: Events, strength: Strength, rules: Rules, seed: Any
     return balanced(against_scrambled(positive, strength, rules, seed))
 
 
+@dataclass(eq=False, repr=False)
 class ScramblingDetector(ImputingDetector):
     """A detector that learns to tell background events from scrambled ones. It takes raw features.
 
@@ -76,21 +77,12 @@ class ScramblingDetector(ImputingDetector):
 
     _defaults: ClassVar[dict[str, type[BaseEstimator]]] = {"classifier": QSVC}
 
-    def __init__(
-        self,
-        classifier: BaseEstimator | None = None,
-        strength: Strength = "medium",
-        rules: Rules = "physical",
-        n_features: int = 6,
-        random_state: Any = None,
-        preprocessing: BaseEstimator | None = None,
-    ) -> None:
-        self.classifier = classifier
-        self.strength = strength
-        self.rules = rules
-        self.n_features = n_features
-        self.random_state = random_state
-        self.preprocessing = preprocessing
+    classifier: BaseEstimator | None = None
+    strength: Strength = "medium"
+    rules: Rules = "physical"
+    n_features: int = 6
+    random_state: Any = None
+    preprocessing: BaseEstimator | None = None
 
     def fit(
         self, X: Events | ArrayLike, y: None = None, sample_weight: ArrayLike | None = None

@@ -1,5 +1,6 @@
 """The variational quantum classifier of Salgado and Felgueiras, section 2."""
 
+from dataclasses import dataclass, field
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -9,9 +10,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hepqml._support.threads import blas
-from hepqml._support.validation import require_angles, require_between, require_whole
+from hepqml._support.validation import (
+    require_angles,
+    require_between,
+    require_one_of,
+    require_whole,
+)
 from hepqml.data.events import Events
-from hepqml.errors import InputError
 from hepqml.metrics.roc import auc_scorer
 from hepqml.models.base import BinaryClassifier, groups_of
 from hepqml.quantum import expectation
@@ -24,6 +29,7 @@ from hepqml.splitting import held_out
 VALIDATE_EVERY = 5  # epochs
 
 
+@dataclass(eq=False, repr=False)
 class VQC(BinaryClassifier):
     """A circuit whose weights are trained, so that <Z> of its first qubit tells two classes apart.
 
@@ -75,33 +81,18 @@ class VQC(BinaryClassifier):
     True
     """
 
-    circuit: Any = None  # also for a saved model, which may have none of these three
-    check_angles = True
-    gates_: GateList | None = None
+    n_layers: int = 5
+    learning_rate: float = 0.03
+    max_epochs: int = 500
+    patience: int | None = 20
+    min_epochs: int = 60
+    validation_fraction: float = 0.2
+    random_state: Any = None
+    entanglement: Coupling = "ring"
+    circuit: Any = None
+    check_angles: bool = True
 
-    def __init__(
-        self,
-        n_layers: int = 5,
-        learning_rate: float = 0.03,
-        max_epochs: int = 500,
-        patience: int | None = 20,
-        min_epochs: int = 60,
-        validation_fraction: float = 0.2,
-        random_state: Any = None,
-        entanglement: Coupling = "ring",
-        circuit: Any = None,
-        check_angles: bool = True,
-    ) -> None:
-        self.n_layers = n_layers
-        self.learning_rate = learning_rate
-        self.max_epochs = max_epochs
-        self.patience = patience
-        self.min_epochs = min_epochs
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
-        self.entanglement = entanglement
-        self.circuit = circuit
-        self.check_angles = check_angles
+    gates_: GateList | None = field(default=None, init=False)  # a saved model may lack it
 
     def fit(
         self,
@@ -169,8 +160,7 @@ class VQC(BinaryClassifier):
         require_between(0, np.inf, learning_rate=self.learning_rate)
         if self.patience is not None:
             require_between(0, 1, validation_fraction=self.validation_fraction)
-        if self.entanglement not in get_args(Coupling):
-            raise InputError(f'entanglement must be "ring" or "none", not {self.entanglement!r}')
+        require_one_of(get_args(Coupling), entanglement=self.entanglement)
 
     @property
     def ansatz_(self) -> Ansatz | GateList:

@@ -1,6 +1,7 @@
 """The fidelity kernel of the paper's feature map, and what all kernels of a circuit share."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from hepqml._support.validation import finite_matrix, require_columns, require_whole
+from hepqml._support.validation import finite_matrix, require_columns, require_one_of, require_whole
 from hepqml.errors import InputError
 from hepqml.quantum.feature_map import Entanglement, FeatureMap
 from hepqml.quantum.gates import gate_list
@@ -65,8 +66,8 @@ class Kernel(BaseEstimator, ABC):
 class FidelityKernel(Kernel):
     """K(x, y) = |<phi(x)|phi(y)>|^2, exactly or from a number of shots."""
 
-    shots: int | None = None  # also for a saved model, which may have neither
-    random_state: Any = None
+    shots: int | None
+    random_state: Any
 
     def __call__(self, X: ArrayLike, Y: ArrayLike | None = None) -> np.ndarray:
         """Return the matrix of shape (len(X), len(Y)), or (len(X), len(X)) without Y."""
@@ -105,22 +106,21 @@ def fidelity_circuit(kernel: Any, n_features: int) -> Circuit:
     return kernel._simulated(n_features)  # type: ignore[no-any-return]
 
 
+@dataclass(eq=False, repr=False)
 class FeatureMapKernel(Kernel):
-    gamma: float
-    entanglement: Entanglement
-    reps: int
+    gamma: float = 0.5
+    entanglement: Entanglement = "linear"
+    reps: int = 2
 
     def feature_map(self, n_features: int) -> FeatureMap:
-        if self.entanglement not in get_args(Entanglement):
-            raise InputError(
-                f'entanglement must be "none", "linear" or "full", not {self.entanglement!r}'
-            )
+        require_one_of(get_args(Entanglement), entanglement=self.entanglement)
         if not isinstance(self.gamma, Real) or not np.isfinite(self.gamma):
             raise InputError(f"gamma must be a finite number, not {self.gamma!r}")
         require_whole(1, reps=self.reps, n_features=n_features)
         return FeatureMap(int(n_features), float(self.gamma), self.entanglement, int(self.reps))
 
 
+@dataclass(eq=False, repr=False)
 class QuantumKernel(FeatureMapKernel, FidelityKernel):
     """The fidelity kernel |<phi(x)|phi(y)>|^2 of the feature map of Schuhmacher et al.
 
@@ -147,16 +147,5 @@ class QuantumKernel(FeatureMapKernel, FidelityKernel):
            [0.93, 1.  ]])
     """
 
-    def __init__(
-        self,
-        gamma: float = 0.5,
-        entanglement: Entanglement = "linear",
-        reps: int = 2,
-        shots: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.gamma = gamma
-        self.entanglement = entanglement
-        self.reps = reps
-        self.shots = shots
-        self.random_state = random_state
+    shots: int | None = None
+    random_state: Any = None

@@ -1,6 +1,6 @@
 """The projected kernel of Huang et al. (Nature Communications 12, 2631), simulated exactly."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -11,7 +11,7 @@ from hepqml._support.memory import require_memory
 from hepqml._support.threads import in_blocks, thread_count
 from hepqml._support.validation import require_between
 from hepqml.errors import InputError
-from hepqml.quantum.feature_map import Entanglement, FeatureMap
+from hepqml.quantum.feature_map import FeatureMap
 from hepqml.quantum.gram import ADVICE, Circuit, require_matrix, require_time
 from hepqml.quantum.kernel import FeatureMapKernel
 from hepqml.quantum.lanes import LANES
@@ -21,6 +21,7 @@ BLOCK_AMPLITUDES = 1 << 16  # 1 MB
 MAX_CONE = 19  # qubits, where there are many cones: about 10 ms for each cone and event
 
 
+@dataclass(eq=False, repr=False)
 class ProjectedKernel(FeatureMapKernel):
     """K(x, y) = exp(-sharpness sum_k ||rho_k(x) - rho_k(y)||_F^2), for each qubit's reduced state.
 
@@ -34,17 +35,7 @@ class ProjectedKernel(FeatureMapKernel):
         A larger value narrows the kernel.
     """
 
-    def __init__(
-        self,
-        gamma: float = 0.5,
-        entanglement: Entanglement = "linear",
-        reps: int = 2,
-        sharpness: float = 1.0,
-    ) -> None:
-        self.gamma = gamma
-        self.entanglement = entanglement
-        self.reps = reps
-        self.sharpness = sharpness
+    sharpness: float = 1.0
 
     def __call__(self, X: ArrayLike, Y: ArrayLike | None = None) -> np.ndarray:
         """Return the matrix of shape (len(X), len(Y)), or (len(X), len(X)) without Y."""

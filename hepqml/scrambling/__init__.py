@@ -92,7 +92,3 @@ def column_rules(rules: Rules, columns: pd.Index) -> dict[Any, Callable[..., np.
         if not callable(rule) and rule not in list(RULES):
             raise InputError(f"the rule for {name!r} must be one of {listed(RULES)}, not {rule!r}")
     return {name: rule if callable(rule) else RULES[rule] for name, rule in rules.items()}
-
-
-def strength_name(strength: Strength) -> str:
-    return strength if isinstance(strength, str) else f"{strength:g} × medium"

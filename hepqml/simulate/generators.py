@@ -186,25 +186,9 @@ def write_hepmc(batch: dict[str, np.ndarray], path: Path) -> None:
             order = np.argsort(vertex, kind="stable")
             placeholders = np.zeros((len(places), particles.shape[1]))
             placeholders[:, 0] = 90
-            pid, final, px, py, pz, energy, mass, x, y, z, t = np.vstack(
-                [placeholders, particles[order]]
-            ).T
+            pid, final, *momentum, x, y, z, t = np.vstack([placeholders, particles[order]]).T
             parents = np.zeros((len(pid), 2), dtype=int)
             parents[len(places) :] = vertex[order, None] + 1
-            event = pyhepmc.GenEvent()
-            event.from_hepevt(
-                number,
-                px,
-                py,
-                pz,
-                energy,
-                mass,
-                pid,
-                np.where(final, 1, 2),
-                parents,
-                vx=x,
-                vy=y,
-                vz=z,
-                vt=t,
-            )
+            event, status = pyhepmc.GenEvent(), np.where(final, 1, 2)
+            event.from_hepevt(number, *momentum, pid, status, parents, vx=x, vy=y, vz=z, vt=t)
             file.write(event)

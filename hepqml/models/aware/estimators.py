@@ -1,6 +1,7 @@
 """The scikit-learn estimators that are trained with Anomaly Awareness."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -15,7 +16,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hepqml._support.store import Entry, entry, fingerprint
-from hepqml._support.validation import require_between, require_whole
+from hepqml._support.validation import require_between, require_one_of, require_whole
 from hepqml.errors import InputError
 from hepqml.models.aware import pixels
 from hepqml.models.aware.networks import RECIPES, Recipe
@@ -27,30 +28,19 @@ SCORING_BLOCK = 4096
 OUTLYING = 50  # interquartile ranges from the median
 
 
+@dataclass(eq=False, repr=False)
 class AnomalyAware(Classifier, ABC):
     """A classifier that learns to give anomalies the same probability for every class."""
 
-    def __init__(
-        self,
-        awareness: float = 0.5,
-        random_state: Any = None,
-        anomaly_share: float = 0.5,
-        prior_epochs: int | None = None,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        device: str | None = None,
-        checkpoint: str | Path | None = None,
-    ) -> None:
-        self.awareness = awareness
-        self.random_state = random_state
-        self.anomaly_share = anomaly_share
-        self.prior_epochs = prior_epochs
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.device = device
-        self.checkpoint = checkpoint
+    awareness: float = 0.5
+    random_state: Any = None
+    anomaly_share: float = 0.5
+    prior_epochs: int | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    device: str | None = None
+    checkpoint: str | Path | None = None
 
     @abstractmethod
     def _start(self, X: Any) -> np.ndarray:
@@ -197,6 +187,7 @@ def entropy(probabilities: np.ndarray) -> np.ndarray:
     return np.asarray(entr(probabilities).sum(axis=-1))
 
 
+@dataclass(eq=False, repr=False)
 class AnomalyAwareCNN(AnomalyAware):
     """A convolutional network for jet images, trained with Anomaly Awareness.
 
@@ -236,28 +227,12 @@ class AnomalyAwareCNN(AnomalyAware):
         The rows and columns of the training images.
     """
 
+    network: Literal["lean", "reference"] = "lean"
+
     image_shape_ = (25, 25)  # of the saved models that do not state theirs
 
-    def __init__(
-        self,
-        awareness: float = 0.5,
-        random_state: Any = None,
-        anomaly_share: float = 0.5,
-        prior_epochs: int | None = None,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        device: str | None = None,
-        checkpoint: str | Path | None = None,
-        network: Literal["lean", "reference"] = "lean",
-    ) -> None:
-        schedule = prior_epochs, epochs, batch_size, learning_rate
-        super().__init__(awareness, random_state, anomaly_share, *schedule, device, checkpoint)
-        self.network = network
-
     def _start(self, X: Any) -> np.ndarray:
-        if self.network not in ("lean", "reference"):
-            raise InputError(f'network must be "lean" or "reference", not {self.network!r}')
+        require_one_of(("lean", "reference"), network=self.network)
         self.network_ = self.network
         values = pixels.checked_images(X)
         self.image_shape_ = values.shape[1:]

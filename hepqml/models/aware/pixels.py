@@ -65,7 +65,7 @@ def aligned(images: np.ndarray) -> np.ndarray:
     return channels.transpose(0, 3, 1, 2)
 
 
-@njit(cache=True, nogil=True)
+@njit
 def _align(images: np.ndarray, channels: np.ndarray) -> None:
     """Put the centroid in the middle, and the principal axis and its heavier end to the right."""
     side = channels.shape[1]
