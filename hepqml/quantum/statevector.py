@@ -10,7 +10,7 @@ from hepqml.quantum.lanes import LANES, allocate, spread, times
 from hepqml.quantum.program import compiled, evaluate, require_finite
 
 # The columns and amplitudes of one pass, which stay in the cache, and the rows of one value.
-COLUMNS, DEPTH, PANEL = 384, 256, 2 * LANES
+COLUMNS, FEW_COLUMNS, DEPTH, PANEL = 384, 24, 256, 2 * LANES
 
 
 class Statevector:
@@ -51,23 +51,22 @@ def _fidelities(rows: np.ndarray, columns: np.ndarray, out: np.ndarray, diagonal
     BLAS would copy the columns again for each block of rows, and could not skip the lower triangle.
     """
     size, panels = rows.shape[2], -(-len(rows) // PANEL)
-    depth, stride, plane = min(DEPTH, size), 3 * size, min(COLUMNS, len(columns) + 5) * panels
-    packed, sums = allocate(panels * depth), allocate(3 * plane)
-    bras, kets, flat = rows.reshape(-1), columns.reshape(-1), packed.view(np.float64)
-    for first in range(max(0, diagonal), len(columns), COLUMNS):
-        count = min(COLUMNS, len(columns) - first)
+    depth, stride, begin = min(DEPTH, size), 3 * size, max(0, diagonal)
+    # Short rows are packed only once. Long ones are packed for each pass, so those passes are wide.
+    short = size == depth
+    width = min(FEW_COLUMNS if short else COLUMNS, len(columns) + 5)
+    plane, kets = width * panels, columns.reshape(-1)
+    packed, sums = allocate(panels * (stride if short else depth)), allocate(3 * plane)
+    for first in range(begin, len(columns), width):
+        count = min(width, len(columns) - first)
         for start in range(0, stride, depth):
-            part = start // size
-            for row in range(len(rows)):
-                source = bras[row * stride + start :]
-                target = flat[row // PANEL * PANEL * depth + row % PANEL :]
-                imaginary, factor = bras[row * stride + size + start % size :], -2.0 * (part == 2)
-                for k in range(depth):  # the third part becomes real minus imaginary
-                    target[k * PANEL] = source[k] + factor * imaginary[k]
+            part, bras = start // size, packed[short * start * panels :]
+            if first == begin or not short:
+                _pack(rows, start, depth, bras)
             for column in range(0, count, 6):
                 six = kets[(first + column) * stride + start :]
                 for panel in range(min(panels, (first + column + 5 - diagonal) // PANEL + 1)):
-                    totals = _six_columns(packed, panel * depth, depth, six, stride)
+                    totals = _six_columns(bras, panel * depth, depth, six, stride)
                     for k, total in enumerate(totals):
                         at = part * plane + (column + k) * panels + panel
                         sums[at] = sums[at] + total if start % size else total
@@ -80,6 +79,18 @@ def _fidelities(rows: np.ndarray, columns: np.ndarray, out: np.ndarray, diagonal
             target = out[row, first:]
             for column in range(count):
                 target[column] = squares[column, row]
+
+
+@inlined
+def _pack(rows: np.ndarray, start: int, depth: int, packed: np.ndarray) -> None:
+    """Put a stretch of each row into its lane. The third part becomes real minus imaginary."""
+    size, flat, lanes = rows.shape[2], rows.reshape(len(rows), -1), packed.view(np.float64)
+    factor = -2.0 * (start >= 2 * size)
+    for row in range(len(rows)):
+        source, imaginary = flat[row, start:], flat[row, size + start % size :]
+        target = lanes[row // PANEL * PANEL * depth + row % PANEL :]
+        for k in range(depth):
+            target[k * PANEL] = source[k] + factor * imaginary[k]
 
 
 @inlined
