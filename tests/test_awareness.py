@@ -21,16 +21,18 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from hepqml import (
     AnomalyAwareCNN,
     AnomalyAwareMLP,
+    Events,
     InputError,
     load_events,
     load_jet_images,
     load_model,
     save_model,
+    study,
 )
 from hepqml.models.aware import pixels, training
 from hepqml.models.aware.networks import RECIPES
 from hepqml.papers import awareness, awareness_reach
-from hepqml.papers.awareness_samples import Classes, load_jets
+from hepqml.papers.awareness_samples import load_jets
 
 SHORT = {"epochs": 2, "prior_epochs": np.int64(1), "random_state": 0}
 
@@ -216,13 +218,18 @@ def test_bad_images_and_missing_anomalies_are_named(jets):
         AnomalyAwareCNN().fit(X, y)
 
 
+def divided_jets(*kinds):
+    samples, _ = load_jets(["jets_qcd", "jets_top"], kinds, 100, max_events=100, random_state=0)
+    return study.divide(samples, 0, (0.1, 0.3), 100)
+
+
 def test_a_left_out_signal_never_reaches_its_models(monkeypatch):
-    kinds = ["jets_w", "jets_hz", "jets_r2"]
-    _, data = load_jets(["jets_qcd", "jets_top"], kinds, 100, 0, max_events=100)
+    parts, kinds = divided_jets("jets_w", "jets_hz", "jets_r2"), {"jets_hz": ["jets_w", "jets_r2"]}
     seen, fit = {"network": set(), "own": set()}, AnomalyAwareCNN.fit
 
     def spying(self, X, y, weights, anomalies, *others):
-        seen["network"].update(image.tobytes() for image in (*X, *anomalies))
+        shown = () if anomalies is None else anomalies
+        seen["network"].update(image.tobytes() for image in (*X, *shown))
         return fit(self, X, y, weights, anomalies, *others)
 
     class Own(LogisticRegression):
@@ -231,41 +238,40 @@ def test_a_left_out_signal_never_reaches_its_models(monkeypatch):
             return super().fit(X / 1000, y, sample_weight)
 
     monkeypatch.setattr(AnomalyAwareCNN, "fit", spying)
-    networks = awareness.Networks(data, AnomalyAwareCNN(epochs=1), 0)
-    scores = networks.leave_one_out(["jets_hz"], 1, {"mine": Own()})
-    allowed = data.part([name for name in data.names if name != "jets_hz"], "training")
-    assert seen["network"] == seen["own"] == {data.values[row].tobytes() for row in allowed.index}
+    networks = awareness.Networks(parts, (25, 25), AnomalyAwareCNN(epochs=1), 0)
+    own = awareness.rivals({"mine": Own()}, parts, kinds, 1, 0)
+    runs = pd.concat([networks.evaluate("aware", kinds, 1), own])
+    allowed = (events for name, events in parts.training.items() if name != "jets_hz")
+    pixels = {row.tobytes() for events in allowed for row in events.features.to_numpy()}
+    assert seen["network"] == seen["own"] == pixels
 
-    table = awareness.compare(data, scores).set_index("model")
-    test = data.part([*data.normal, "jets_hz"], "test")
-    auc = roc_auc_score(test["sample"] == "jets_hz", scores["jets_hz"]["mine"][0, test.index])
+    table = awareness.comparison(runs, "aware").set_index("model")
+    auc = roc_auc_score(np.arange(90) >= 60, own.scores.item())
     assert table.auc["mine"] == pytest.approx(auc)
-    assert table.difference["mine"] == pytest.approx(table.auc[awareness.AWARE] - auc)
+    assert table.difference["mine"] == pytest.approx(table.auc["aware"] - auc)
 
 
 def test_a_users_classifier_is_fitted_once_per_seed():
-    _, data = load_jets(["jets_qcd", "jets_top"], ["jets_w", "jets_hz"], 100, 0, max_events=100)
-    networks = awareness.Networks(data, AnomalyAwareCNN(epochs=1), 0)
-    scores = networks.leave_one_out(["jets_hz"], 2, {"mine": ExtraTreeClassifier()})
-    assert awareness.compare(data, scores).set_index("model")["std"]["mine"] > 0
+    parts, kinds = divided_jets("jets_w", "jets_hz"), {"jets_hz": ["jets_w"]}
+    assert awareness.rivals({"mine": ExtraTreeClassifier()}, parts, kinds, 2, 0).auc.std() > 0
 
 
 def test_a_reach_needs_background_events_in_its_window():
-    flat, names = (np.arange(1000) + 0.5) / 1000, ("qcd", "top", "signal")
-    sets = {"set": np.repeat(["validation", "test"], 3000), "weight": 1.0}
-    data = Classes(
-        np.empty(6000), pd.DataFrame({"sample": np.repeat(names * 2, 1000)} | sets), names
-    )
+    flat = (np.arange(1000) + 0.5) / 1000
+
+    def outputs(qcd):
+        samples = {"qcd": qcd, "top": flat, "signal": [0.51] * 1000}
+        return {name: Events(pd.DataFrame({"p2": p2})) for name, p2 in samples.items()}
 
     def windows(test_qcd):
-        outputs = np.r_[flat, flat, [0.51] * 1000, test_qcd, flat, [0.51] * 1000]
-        return awareness_reach.best_windows(data, {"signal": outputs}, [90, 10])[1]
+        fit = awareness.Fit(None, None, None, outputs(flat), outputs(test_qcd))
+        return awareness_reach.best_windows({"signal": fit}, [90, 10])[1]
 
     (best,) = windows(flat).itertuples()
     assert (best.low, best.high, best.R) == pytest.approx((0.5, 0.525, 1 / np.sqrt(100 * 0.025)))
-    reach = awareness_reach.against_luminosity(windows(flat), [100]).cross_section.item()
+    reach = awareness_reach.reach(windows(flat), [100]).cross_section.item()
     assert reach == pytest.approx(5 / best.R / 10)
-    assert awareness_reach.against_luminosity(windows(flat / 2), [100]).empty
+    assert awareness_reach.reach(windows(flat / 2), [100]).cross_section.isna().all()
 
 
 def test_stored_images_and_lists_of_particles_are_read(tmp_path):

@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import laplacian_kernel
 
 from hepqml import CircuitKernel, circuits, study
 from hepqml.metrics import target_alignment
-from hepqml.papers import own_circuit
+from hepqml.papers import own_circuit, text
 from hepqml.quantum.gates import gate_list
 
 X = np.random.default_rng(0).uniform(-1, 1, (60, 4))
@@ -62,4 +62,7 @@ def test_a_classical_kernel_is_closest_to_itself():
 def test_the_verdict_follows_the_intervals(lows, words):
     paired = pd.DataFrame({"first": ["circuit", "trained circuit"], "second": "RBF", "low": lows})
     paired = paired.assign(difference=paired.low + 0.01, high=paired.low + 0.02)
-    assert words in own_circuit.conclusion(paired, "RBF", paired, []).split("**")[1]
+    tables = dict.fromkeys(["paired", "versus", "losses"], paired.assign(target="signal"))
+    numbers = "n_features n_train qubits bandwidth shots_needed geometric_difference N shots"
+    values = dict.fromkeys([*numbers.split(), "qpu_seconds"], 1)
+    assert words in text("10_conclusion", **tables, **values).split("**")[1]

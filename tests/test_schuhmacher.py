@@ -12,10 +12,11 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from hepqml import QSVC, InputError, ProjectedKernel, QuantumKernel, metrics, study
+from hepqml import QSVC, InputError, ProjectedKernel, QuantumKernel, metrics, papers, study
 from hepqml.papers import ablations, data, flow_chart, power, qsvc
 from hepqml.preprocessing import OPTIONS
 from hepqml.run import results, shipped
+from hepqml.study.claims import tally
 
 REFERENCE = {"standardise": "none", "reduce": "PCA", "normalise": "min-max"}
 REFERENCE |= {"gamma": 0.5, "entanglement": "linear"}
@@ -64,12 +65,12 @@ def run(tmp_path, monkeypatch):
     [
         (
             "03",
-            ["runs", "auc_by_option", "best_settings", "paired_differences"],
+            ["runs", "auc_by_option", "best_settings", "winner", "claims", "paired_differences"],
             ["fig7_ablations", "standardise", "reduce", "normalise"],
         ),
         (
             "04",
-            ["runs", "auc_by_width", "table1", "roc_curves", "paired_differences"],
+            ["runs", "auc_by_width", "table1", "roc_curves", "claims", "paired_differences"],
             ["fig4_tuned_rbf", "fig8_fixed_rbf", "roc_curves", "paired_differences"],
         ),
     ],
@@ -101,6 +102,18 @@ def test_the_users_model_joins_the_grid_and_the_comparison_of_notebook_05(run, t
     assert aucs["QSVC, own kernel"] == pytest.approx(0.5)
 
 
+def test_the_users_model_is_tested_on_the_jets_and_the_table_of_notebook_06(run, tmp_path):
+    code = "from sklearn.naive_bayes import GaussianNB\nmodels = {'my Bayes': GaussianNB()}"
+    sizes = {"n_images": 150, "jet_options": {"max_events": 150}, "n_seeds": 1, "always_seen": 2}
+    kinds = {"anomalies": ["jets_w", "jets_hz", "jets_r2"], "table_signals": ["higgs", "a_4l"]}
+    drawn = run("06", code, awareness_scan=[0], **sizes, **kinds)
+    for name in ("leave_one_out.csv", "features.csv", "sculpting.csv", "summary.json"):
+        assert "my Bayes" in (tmp_path / "out" / name).read_text(), name
+    assert (tmp_path / "out" / "claims.csv").read_text().count("my Bayes") == 2
+    for name in ("leave_one_out_gains", "sculpting"):
+        assert any("my Bayes" in text for text in drawn[name]), name
+
+
 def test_the_models_files_of_the_tutorial_run(run, tmp_path):
     page = (shipped.ROOT / "docs" / "own-model.md").read_text()
     run("04", "\n".join(re.findall(r"```python\n(# my_models.py.*?)```", page, re.DOTALL)))
@@ -130,6 +143,21 @@ def splits():
     return study.scrambled_splits(samples, 2, 30, 50, "high")
 
 
+def conclusion(runs):
+    gains = {"together": qsvc.together(runs, [("q", "c")])}
+    gains["gains"] = study.compare(runs, "q", "strength")
+    detail = runs[runs.strength == runs.strength.iloc[0]]
+    return papers.text("04_conclusion", runs=detail, n_train=30, quoted=[], **gains)
+
+
+def test_a_users_names_stay_text_in_a_conclusion(splits):
+    labels, name = splits.test.labels, "<b>*a*\n\n- {{ b }}"
+    scores = {"q": labels, "c": -labels, name: 0 * labels}
+    text = conclusion(study.from_scores(splits.test, scores, name).assign(strength=name))
+    assert len(text.splitlines()) == 3
+    assert text.count(results.verbatim(name)) == text.count("{{ b }}") == 4
+
+
 @pytest.mark.parametrize(
     ("quantum", "classical", "verdict", "claim"),
     [
@@ -142,9 +170,9 @@ def test_the_verdict_on_the_qsvc_follows_the_scores(splits, quantum, classical, 
     labels = np.tile(splits.test.labels, (2, 1))
     runs = study.from_scores(splits.test, {"q": quantum * labels, "c": classical * labels})
     runs, pairs = runs.assign(strength="high"), [("q", "c")]
-    text = qsvc.conclusion(runs, pairs, "high", 30)
+    text = conclusion(runs)
     assert f"{verdict}.**" in text.splitlines()[0]
-    assert study.verdict(study.compare(runs, pairs, by="strength")) == claim
+    assert study.judge("", study.compare(runs, pairs, by="strength"))["here"] == claim
 
 
 def test_the_headline_allows_for_the_number_of_comparisons(splits):
@@ -154,8 +182,8 @@ def test_the_headline_allows_for_the_number_of_comparisons(splits):
         study.from_scores(splits.test, {m: rng.normal(labels) for m in "qc"}).assign(strength=n)
         for n in range(20)
     )
-    assert study.tally(study.compare(runs, "q", "strength"))[2] < 20
-    assert "cannot be told apart.**" in qsvc.conclusion(runs, [("q", "c")], 0, 30)
+    assert tally(study.compare(runs, "q", "strength"))[2] < 20
+    assert "cannot be told apart.**" in conclusion(runs)
 
 
 @pytest.fixture(scope="module")
@@ -173,7 +201,7 @@ def test_each_ablation_is_the_detector_that_a_user_would_take_away(splits, ablat
         code = ablations.as_code(run, list(REFERENCE), "hepqml.QuantumKernel()", "high", "physical")
         exec(code, names := {})
         detector = names["detector"].set_params(random_state=splits.training_seed(1))
-        scores = detector.fit(splits.background(1)).anomaly_score(run.events)
+        scores = detector.fit(splits.tables(1).background).anomaly_score(run.events)
         np.testing.assert_allclose(run.scores, scores, atol=5e-3, err_msg=code)
     assert set(ablated.n_features[ablated.entanglement == "full"]) == {2}
 
@@ -181,12 +209,12 @@ def test_each_ablation_is_the_detector_that_a_user_would_take_away(splits, ablat
 def test_the_claims_of_the_ablations_follow_the_scores(splits, ablated):
     perfect = (ablated.reduce != "PCA") | (ablated.gamma != 0.5)
     rigged = ablated.assign(scores=[good * splits.test.labels for good in perfect])
-    claims = dict.fromkeys(OPTIONS, ("It is best", 0, np.inf))
-    claims |= {
-        "gamma": ("None is better", -0.01, np.inf),
-        "entanglement": ("All alike", -0.01, 0.01),
-    }
-    verdicts = ablations.claims(rigged, REFERENCE, claims).here.tolist()
+    limits = dict.fromkeys(OPTIONS, (0, np.inf))
+    limits |= {"gamma": (-0.01, np.inf), "entanglement": (-0.01, 0.01)}
+    verdicts = [
+        ablations.judge(runs, str(REFERENCE[step]), "", *limits[step])["here"]
+        for step, runs in ablations.by_step(rigged, REFERENCE).groupby("step", sort=False)
+    ]
     assert verdicts == ["undecided", "fails", "undecided", "fails", "holds"]
 
 

@@ -250,9 +250,9 @@ def test_the_pooled_auc_is_the_mean_over_the_signals_which_stand_apart():
     samples = simulation.load(
         "sm", ["higgs", "leptoquark", "graviton"], None, {}, {}, max_events=2000
     )
-    training, _, test = simulation.divide(samples, 0)
-    splits = study.background_splits(simulation.limited(training, 200, 2), test, 2)
-    assert len(splits.background(0)) + len(splits.background(1)) == 400
+    *_, test = parts = simulation.divide(samples, 0)
+    splits = study.background_splits(parts, 2, 200)
+    assert len(splits.tables(0).background) + len(splits.tables(1).background) == 400
     runs = study.evaluate({"forest": IsolationForest(n_estimators=10)}, splits)
     board = leaderboard.summary(leaderboard.pooled(runs, test), "signals").set_index("signals")
     each = leaderboard.summary(runs, "signal").set_index("signal")

@@ -20,9 +20,11 @@ from sklearn.svm import SVC
 import hepqml
 from hepqml import QSVC, InputError, ScramblingDetector, study
 from hepqml._support import store
-from hepqml.metrics import Difference
+from hepqml.data.events import reading_notes
 from hepqml.models.baselines import Mahalanobis
 from hepqml.preprocessing import to_angles
+from hepqml.study.claims import against, tally
+from hepqml.study.wording import interval, plus_minus
 
 
 def table(events, shift=0.0, seed=0):
@@ -40,8 +42,8 @@ def splits():
 
 
 def detector_splits(samples, seed):
-    training, validation, test = study.divide(samples, seed)
-    splits = study.background_splits(training, test, 2)
+    _, validation, _ = parts = study.divide(samples, seed)
+    splits = study.background_splits(parts, 2, 1000)
     return replace(splits, validation=study.labelled(validation.background, validation.signals))
 
 
@@ -108,7 +110,7 @@ def test_a_run_has_the_scores_of_a_scrambling_detector():
     splits = scrambled(background, table(60, 2, 1))
     runs = study.evaluate({"QSVC": QSVC()}, splits, preprocessing=to_angles(3), n_features=[2])
     detector = ScramblingDetector(None, "high", "physical", 2, splits.training_seed(1))
-    detector.fit(splits.background(1))
+    detector.fit(splits.tables(1).background)
     runs = runs[runs.training_set == 1]
     assert len(runs) == 2
     for run in runs.itertuples():
@@ -118,7 +120,7 @@ def test_a_run_has_the_scores_of_a_scrambling_detector():
 def test_tuning_and_scanning_agree_with_scikit_learn(splits):
     grid = {"SVC": {"gamma": [0.001, 0.3, 100]}}
     tuned, scanned = (study.evaluate({"SVC": SVC()}, splits, **{k: grid}) for k in ("tune", "scan"))
-    training, found = splits.training(1), []
+    training, found = splits.tables(1).training, []
     for gamma in grid["SVC"]["gamma"]:
         svc = SVC(gamma=gamma).fit(training.features, training.labels)
         held_out = splits.validation, splits.test
@@ -149,9 +151,7 @@ def test_a_model_that_changes_its_input_harms_no_other(splits):
         alone = study.evaluate(plain, splits, preprocessing=preprocessing)
         before = splits.test.features.copy()
         both = study.evaluate(rude | plain, splits, preprocessing=preprocessing)
-        np.testing.assert_array_equal(
-            *(study.scores_of(r[r.model == "plain"]) for r in (alone, both))
-        )
+        np.testing.assert_array_equal(*(list(r.scores[r.model == "plain"]) for r in (alone, both)))
         pd.testing.assert_frame_equal(splits.test.features, before)
 
 
@@ -213,10 +213,14 @@ def test_a_comparison_is_paired_and_names_no_winner_within_the_error(splits):
     gains = study.compare(runs, "good").set_index("second")
     means = runs.groupby("model").auc.mean()
     assert gains.difference["poor"] == pytest.approx(means["good"] - means["poor"])
-    assert study.record(gains) == "ahead in 1 and undecided in 1 of 2 comparisons"
-    assert set(study.leaders(runs)) == {"good", "twin"}
-    assert study.ranking(study.leaders(runs)).startswith("No model is clearly the best")
-    assert study.leaders(runs[runs.model != "twin"]) == ["good"]
+    assert against(gains.reset_index()) == "not distinguishable from *twin*; ahead of *poor*"
+    both = gains.reset_index().assign(second="a")
+    assert against(both) == "ahead in 1 and undecided in 1 of 2 comparisons with *a*"
+    ties = study.outcome(runs).partition("No model is clearly the best")[2]
+    assert ("good" in ties, "twin" in ties, "poor" in ties) == (True, True, False)
+    assert study.outcome(runs[runs.model != "twin"]).endswith("The best model is *good*.")
+    renamed = study.compare(runs.assign(kind=runs.model, model=""), "good", of="kind")
+    pd.testing.assert_frame_equal(renamed.set_index("second"), gains)
     chance = study.compare(runs, [("good", "chance")]).difference.item()
     assert chance == pytest.approx(means["good"] - 0.5)
 
@@ -245,24 +249,25 @@ def test_runs_on_different_events_are_never_averaged():
     ],
 )
 def test_verdicts(ends, limits, verdict):
-    assert study.verdict(pd.DataFrame(ends, columns=["low", "high"]), *limits) == verdict
+    gains = pd.DataFrame(ends, columns=["low", "high"]).assign(difference=0.0)
+    assert study.judge("", gains, *limits)["here"] == verdict
 
 
 @given(st.floats(-1, 1), st.floats(-5, 0))
 def test_a_written_interval_is_precise_enough_and_keeps_its_verdict(mean, exponent):
     half = 10**exponent
-    gain = Difference(mean, mean - half, mean + half)
-    text = study.interval(gain).replace("−", "-").replace("to", "").replace("(", "").rstrip(")")
-    written = Difference(*map(float, text.split()))
+    gain = pd.Series({"difference": mean, "low": mean - half, "high": mean + half})
+    text = interval(gain).replace("−", "-").replace("to", "").replace("(", "").rstrip(")")
+    written = pd.Series(map(float, text.split()), gain.index)
     np.testing.assert_allclose(written, gain, atol=0.51 * half)
     if min(abs(gain.low), abs(gain.high)) > 1e-6:
-        assert study.verdict(written) == study.verdict(gain)
+        assert tally(written) == tally(gain)
 
 
 def test_rounding():
-    assert study.plus_minus(0.9, 0.003).split() == ["0.900", "±", "0.003"]
-    assert study.plus_minus(1234.5, 56).split() == ["1234", "±", "56"]
-    assert study.plus_minus(0.91234, np.nan) == "0.912"
+    assert plus_minus(0.9, 0.003).split() == ["0.900", "±", "0.003"]
+    assert plus_minus(1234.5, 56).split() == ["1234", "±", "56"]
+    assert plus_minus(0.91234, np.nan) == "0.912"
     numbers = pd.DataFrame({"x": [12345.0, 0.0996, np.nan], "n": 123})
     assert study.rounded(numbers).fillna("").to_numpy().tolist() == [
         ["12,000", 123],
@@ -315,7 +320,7 @@ def test_entries_name_their_samples_and_a_rare_signal_is_read_in_full(tmp_path):
         "all (2)": 25,
     }
     assert list(samples["all"].features) == list("abcd")
-    assert "label" in samples.notes()
+    assert "label" in str(reading_notes(samples.origins))
 
 
 def test_a_models_file_sees_its_edited_helper_and_the_files_that_it_reads(

@@ -61,8 +61,8 @@ def test_the_papers_sets_are_disjoint_and_balanced(samples):
     parts = *splits.training_sets, splits.validation, splits.test
     events = pd.concat(part.features for part in parts)
     assert len(events.drop_duplicates()) == len(events) == 28_000
-    assert np.bincount(splits.first(250).training(3).labels).tolist() == [125, 125]
-    with pytest.raises(InputError, match=r"background has 14,000, but .* need 14,002"):
+    assert np.bincount(splits.first(250).training_sets[3].labels).tolist() == [125, 125]
+    with pytest.raises(InputError, match=r"in background .* 14,000 events .* 14,002"):
         study.labelled_splits(samples, 5, 2000, 2001, 0)
 
 

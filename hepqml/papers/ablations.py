@@ -1,7 +1,6 @@
 """Notebook 03: each step of the pipeline varied alone (Schuhmacher et al., Appendix D)."""
 
 import json
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +12,6 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from hepqml import study
 from hepqml.models.fitting import steps_of
 from hepqml.preprocessing import OPTIONS, to_angles
-from hepqml.run.results import verbatim
 
 Setting = dict[str, Any]  # one option for each step
 SPREAD_EVENTS = 300  # enough for the spread of a kernel's entries to 1%
@@ -33,40 +31,25 @@ def scan(
     For a step that is not preprocessing, `parameters` names the parameter that it sets in each
     model. The other models do not take part in that step.
     """
-    changes = [{}, *({s: o} for s in reference for o in options[s] if o != reference[s])]
-    batches: dict[Any, dict[Any, Pipeline]] = defaultdict(dict)  # they share a reduction
-    for number, change in enumerate(changes):
-        setting = reference | change
-        standardise, reduce, _ = steps = [setting[step] for step in OPTIONS]
-        most = max_full if change.get("entanglement") == "full" else max(counts)
+    tables = []
+    for change in [{}, *({s: o} for s in reference for o in options[s] if o != reference[s])]:
+        setting, pipelines = reference | change, {}
+        angles = to_angles(max(counts), *(setting[step] for step in OPTIONS))
         for name, model in models.items():
             own = {step: of[name] for step, of in parameters.items() if name in of}
+            values = {own[step]: setting[step] for step in setting if step in own}
+            # Features that are not normalised are part of this study.
+            values |= {key: False for key in model.get_params() if key.endswith("check_angles")}
             if change.keys() <= {*OPTIONS, *own}:
-                values = {own[step]: setting[step] for step in setting if step in own}
-                # Features that are not normalised are part of this study.
-                values |= {key: False for key in model.get_params() if key.endswith("check_angles")}
-                last = to_angles(1, *steps)[-1], clone(model).set_params(**values)
-                batches[standardise, reduce, most][f"{name}, setting {number}"] = make_pipeline(
-                    *last
-                )
-    tables = [
-        study.evaluate(
-            batch,
-            splits,
-            "n_train",
-            preprocessing=to_angles(max(counts), standardise, reduce)[:2],
-            n_features=[count for count in counts if count <= most],
-            describe=spread,
-        )
-        for (standardise, reduce, most), batch in batches.items()
-        if min(counts) <= most
-    ]
+                pipelines[name] = make_pipeline(angles[-1], clone(model).set_params(**values))
+        widths = [n for n in counts if n <= max_full or change.get("entanglement") != "full"]
+        if widths:  # the settings that share a reduction find it in the cache
+            given = {"preprocessing": angles[:-1], "n_features": widths, "describe": spread}
+            runs = study.evaluate(pipelines, splits, "n_train", **given)
+            changed = study.in_words(f"{step}: {option}" for step, option in change.items())
+            tables.append(runs.assign(**setting, changed=changed))
     runs = pd.concat(tables, ignore_index=True)
-    runs[["model", "change"]] = runs.model.str.rsplit(", setting ", n=1, expand=True)
-    settings = pd.DataFrame([reference | change for change in changes])
-    settings["changed"] = [study.in_words(f"{s}: {o}" for s, o in c.items()) for c in changes]
-    runs = runs.astype({"change": int}).join(settings, "change")
-    return runs.sort_values(["n_train", "training_set", "change"], kind="stable")
+    return runs.sort_values(["n_train", "training_set"], kind="stable")
 
 
 def spread(pipeline: Pipeline) -> dict[str, float]:
@@ -78,21 +61,14 @@ def spread(pipeline: Pipeline) -> dict[str, float]:
     return {"spread": thinned[np.triu_indices(len(thinned), 1)].std()}
 
 
-def at(runs: pd.DataFrame, setting: Setting, but: str = "") -> pd.DataFrame:
-    """Return the runs that have this setting, in every step `but` one."""
-    fixed = pd.Series(setting).drop(but, errors="ignore")
-    return runs[(runs[fixed.index] == fixed).all(axis=1)]
-
-
-def summarise(runs: pd.DataFrame, reference: Setting) -> pd.DataFrame:
-    """Return the means over the training sets, for each step and option."""
-    tables, keys = [], ["step", "option", "model", "n_train", "n_features", "target"]
+def by_step(runs: pd.DataFrame, reference: Setting) -> pd.DataFrame:
+    """Return the runs with a `step` and its `option`. Those at the reference serve every step."""
+    tables = []
     for step in reference:
-        table = at(runs, reference, step).assign(step=step, option=runs[step])
-        table = table.sort_values(step, kind="stable") if step == "gamma" else table
-        spreads = table.groupby(keys, sort=False).spread.mean().to_numpy()
-        tables.append(study.summarise(table, keys).assign(spread=spreads))
-    return pd.concat(tables, ignore_index=True).astype({"option": str})
+        rows = runs[(runs.changed == "none") | (runs[step] != reference[step])]
+        rows = rows.sort_values(step, kind="stable") if step == "gamma" else rows
+        tables.append(rows.assign(step=step, option=rows[step].astype(str)))
+    return pd.concat(tables, ignore_index=True)
 
 
 def as_code(run: pd.Series, steps: Sequence[str], kernel: str, strength: Any, rules: Any) -> str:
@@ -114,49 +90,16 @@ detector = hepqml.ScramblingDetector(
 )"""
 
 
-def claims(
-    runs: pd.DataFrame, reference: Setting, statements: Mapping[str, tuple[str, float, float]]
-) -> pd.DataFrame:
-    """Test claims on one model's runs, averaged over the numbers of features.
+def judge(runs: pd.DataFrame, ours: str, claim: str, above: float, below: float) -> dict[str, Any]:
+    """Test that the gain of our option lies in a range, in the mean over the numbers of features.
 
-    For each step, `statements` has a claim, and the range that it allows for the reference's gain
-    over any other option. The option that departs most from it on validation events is tested.
+    It is compared with the option that departs most from that range on validation events.
     """
-    rows: list[tuple[Any, ...]] = []
-    for step, ours in reference.items():
-        claim, above, below = statements[step]
-        for size, table in at(runs, reference, step).groupby("n_train"):
-            aucs = table.pivot_table("validation_auc", "n_features", step)
-            if aucs.shape[1] < 2:
-                rows.append((claim.format(ours), size, "not tested", None, *[np.nan] * 3))
-                continue
-            gains = aucs.drop(columns=ours).rsub(aucs[ours], axis=0).mean()
-            rival = np.maximum(above - gains, gains - below).idxmax()
-            table = table[table.n_features.isin(aucs[rival].dropna().index)]
-            gain = study.compare(table.assign(model=table[step]), [(ours, rival)]).iloc[0]
-            verdict = study.verdict(gain, above, below)
-            rows.append((claim.format(ours), size, verdict, f"{ours} − {rival}", *gain.iloc[-3:]))
-    columns = ["the paper's conclusion", "events a class", "here", "compared", "difference"]
-    return pd.DataFrame(rows, columns=[*columns, "low", "high"])
-
-
-def conclusion(verdicts: pd.DataFrame, usual: pd.DataFrame) -> str:
-    """Write the conclusion, from the claims and the runs at the reference setting."""
-    lines = []
-    for size, table in verdicts.groupby("events a class"):
-        said = table.groupby("here")["the paper's conclusion"].agg(list)
-        doubts = "".join(
-            f" {verdict.capitalize()}: {'; '.join(f'*{claim}*' for claim in said[verdict])}."
-            for verdict in said.index.drop("holds", errors="ignore")
-        )
-        holding = len(said.get("holds", ()))
-        lines.append(
-            f"**With {size:,} training events per class, {holding} of the paper's {len(table)} "
-            f"conclusions hold{'s' * (holding == 1)}.**{doubts}"
-        )
-    for target, table in usual[usual.n_train == size].groupby("target", sort=False):
-        lines.append(
-            f"**Target: {verbatim(target)}**, with the paper's preprocessing and {size:,} events "
-            f"per class, averaged over the numbers of features. {study.outcome(table, table.model)}"
-        )
-    return study.bullets(lines)
+    aucs = runs.pivot_table("validation_auc", "n_features", "option")
+    if aucs.shape[1] < 2:
+        return study.judge(claim, study.compare(runs, [])) | {"compared": None}
+    gains = aucs.drop(columns=ours).rsub(aucs[ours], axis=0).mean()
+    rival = np.maximum(above - gains, gains - below).idxmax()
+    shared = runs[runs.n_features.isin(aucs[rival].dropna().index)]
+    gain = study.compare(shared, [(ours, rival)], of="option")
+    return study.judge(claim, gain, above, below) | {"compared": f"{ours} − {rival}"}

@@ -9,8 +9,7 @@ import pandas as pd
 from hepqml import study
 from hepqml.data.events import Events, Origin
 from hepqml.data.layouts.single_lepton import FEATURES, ISOLATIONS
-from hepqml.papers import published
-from hepqml.run.results import verbatim
+from hepqml.papers import published, text
 from hepqml.study.samples import weights_of
 
 UNITS = {name: "GeV" for name in FEATURES if name.endswith(("Pt", "Mass", "T", "METp", "METo"))}
@@ -23,11 +22,7 @@ def has_paper_features(samples: study.Samples) -> bool:
 
 def about_features(samples: study.Samples) -> str:
     """Return a short description of the paper's features, if the events have them."""
-    return has_paper_features(samples) * (
-        "Each event is a collision with one isolated lepton. The features describe that lepton "
-        "(Lep…), the missing transverse momentum (MET…), their transverse mass (MT), the jets "
-        "(HT is their summed transverse momentum), and the numbers of particles (n…)."
-    )
+    return text("features") if has_paper_features(samples) else ""
 
 
 def selection_edges(samples: study.Samples) -> pd.DataFrame:
@@ -94,23 +89,14 @@ def correlations(events: Events) -> pd.DataFrame:
     return covariance / np.outer(spread, spread)
 
 
-def conclusion(samples: study.Samples, aucs: pd.DataFrame, correlation: pd.DataFrame) -> str:
-    """Write the conclusion as Markdown."""
-    n_events, n_features = samples.background.features.shape
-    lines = [f"The background has {n_events:,} events, each with {n_features} features."]
-    for name, table in aucs.dropna().groupby("signal", sort=False):
-        best = table.loc[(table.auc - 0.5).abs().idxmax()]
-        auc, side = (best.auc, "high") if best.auc > 0.5 else (1 - best.auc, "low")
-        lines.append(
-            f"For **{verbatim(name)}** ({len(samples[name]):,} events), a cut that keeps {side} "
-            f"{verbatim(best.feature)} has AUC **{auc:.2f}**, and no single feature has more. "
-            "A model that is trained on this signal should do better."
-        )
+def best_cuts(aucs: pd.DataFrame) -> pd.DataFrame:
+    """Return each signal's best single feature, and the `side` of it that a cut keeps."""
+    cuts = aucs.dropna().assign(side=lambda known: np.where(known.auc > 0.5, "high", "low"))
+    cuts["auc"] = 0.5 + abs(cuts.auc - 0.5)
+    return cuts.loc[cuts.groupby("signal", sort=False).auc.idxmax()]
+
+
+def closest_pair(correlation: pd.DataFrame) -> pd.Series:
+    """Return the correlation of the two most closely related features, if there are two."""
     pairs = correlation.where(np.tri(len(correlation), k=-1, dtype=bool)).stack().dropna()
-    if len(pairs):
-        first, second = pairs.abs().idxmax()
-        lines.append(
-            f"The most closely related background features are {verbatim(second)} and "
-            f"{verbatim(first)}, with a correlation of {pairs[first, second]:.2f}."
-        )
-    return study.bullets(lines)
+    return pairs.sort_values(key=abs, ascending=False)[:1]

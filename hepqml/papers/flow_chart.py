@@ -5,9 +5,6 @@ from itertools import compress, product
 import numpy as np
 import pandas as pd
 
-from hepqml import study
-from hepqml.run.results import verbatim
-
 POINT = ["N", "n_features"]
 NO_LAMBDA = "no λ reaches the target"
 # Below these, g is much less than sqrt(N), and the classical and the quantum s than memorising.
@@ -77,39 +74,10 @@ def verdicts(kernels: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["kernel", "features", "closest kernel", *shown])
 
 
-def conclusion(
-    chart: pd.DataFrame, fitted: pd.DataFrame, paired: pd.DataFrame, control: pd.DataFrame, N: int
-) -> str:
-    """Write the conclusion as Markdown, for a largest training set of N events."""
-    room = chart[chart.verdict == ADVANTAGE]
-    near = len(room) or chart.nearly.fillna("").str.contains(ADVANTAGE).any()
-    headline = "leaves" if room.nearly.isna().any() else "finds no clear" if near else "finds no"
-    outcomes = study.in_words(f"*{end}* in {n}" for end, n in chart.verdict.value_counts().items())
-    lines = [
-        f"**On the real labels, the flow chart {headline} room for a quantum advantage.** With "
-        f"{N:,} events, and {len(chart)} choices of a kernel and a number of qubits, it ends at "
-        f"{outcomes}."
-    ]
-    for gain in paired.itertuples():
-        lines.append(
-            f"**On scrambled events, the {verbatim(gain.first)} kernel is {study.standing(gain)} "
-            f"the best classical one** ({verbatim(gain.second)}). With {chart.features.max()} "
-            f"features, the difference in AUC and its 95% interval are {study.interval(gain)}."
-        )
-    exponents = fitted.groupby("quantity", sort=False).exponent.median().dropna()
-    if len(exponents):
-        lines.append(
-            "**Growth with N.** The paper finds a power of 0.5 for g and of 1 for s. The median "
-            f"power here is {study.in_words(f'{e:.1f} for {q}' for q, e in exponents.items())}."
-        )
-    for name, _, g, _, ours, theirs, gain, low, high in control.itertuples(index=False):
-        wins = ours - max(theirs, 0.5) > gain - low  # it must beat chance too
-        outcome = "wins" if wins else "loses" if high < 0 else "is not clearly ahead"
-        lines.append(
-            f"**On artificial labels made to suit it, the {verbatim(name)} kernel {outcome}.** Its "
-            f"AUC is {ours:.3f}, against {theirs:.3f} for the best classical kernel, with "
-            f"g = {g:.1f}."
-        )
-    if control.empty:
-        lines.append(f"There is no positive control, since {NO_LAMBDA} with any classical kernel.")
-    return study.bullets(lines)
+def room(chart: pd.DataFrame) -> str:
+    """Say whether the chart leaves room for an advantage, even if a threshold moves."""
+    reached = chart[chart.verdict == ADVANTAGE]
+    if reached.nearly.isna().any():
+        return "leaves room"
+    near = len(reached) or chart.nearly.fillna("").str.contains(ADVANTAGE).any()
+    return "finds no clear room" if near else "finds no room"

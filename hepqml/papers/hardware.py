@@ -15,9 +15,7 @@ from hepqml.errors import InputError
 from hepqml.hardware.backends import is_real
 from hepqml.hardware.cost import Estimate
 from hepqml.hardware.frontends import DeviceKernel
-from hepqml.papers import published
 from hepqml.quantum.shots import sample_kernel
-from hepqml.run.results import verbatim
 from hepqml.study.samples import weights_of
 from hepqml.weights import training_weights
 
@@ -62,12 +60,12 @@ def svm_scores(
 
 def evaluate(kernels: Mapping[str, Kernel], splits: Any, angles: Sequence[Any]) -> pd.DataFrame:
     """Like `study.evaluate`, but in this process and with no cache, since a device may be paid."""
-    sets = [(splits.training(n), each.training, each.test) for n, each in enumerate(angles)]
+    sets = [(splits.tables(n).training, X.training, X.test) for n, X in enumerate(angles)]
     scores = {
         name: [svm_scores(events, X, kernel(X, X), kernel(test, X)) for events, X, test in sets]
         for name, kernel in kernels.items()
     }
-    return study.from_scores(splits.test, scores, "scrambled").assign(overlap=splits.overlap)
+    return study.from_scores(splits.test, scores, "few events").assign(overlap=splits.overlap)
 
 
 def costs(estimates: Mapping[tuple[str, str], Sequence[Estimate]]) -> pd.DataFrame:
@@ -109,54 +107,16 @@ def kernel_errors(device: DeviceKernel, angles: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["mitigation", "mean diagonal", "mean error"])
 
 
-def beside_table_1(runs: pd.DataFrame) -> pd.DataFrame:
-    table = study.summarise(runs, "model").rename(columns={"model": "kernel"})
-    table = table.merge(published("schuhmacher_device"), how="left")
-    ours = list(map(study.plus_minus, table.auc, table["std"]))
-    theirs = list(map(study.plus_minus, table.published, table.published_std))
-    return table[["kernel"]].assign(**{"AUC": ours, "the paper's AUC": theirs})
+def losses(runs: pd.DataFrame, steps: Mapping[str, tuple[str, str]]) -> pd.DataFrame:
+    """Return the change in AUC from one model to another, for each step.
 
-
-def losses(runs: pd.DataFrame, sizes: pd.DataFrame) -> pd.DataFrame:
-    """Return what each step from the full study to the device does to the AUC.
-
-    `sizes` has the exact kernel's runs on the large test set, named "large" and "small".
+    A step between two targets, which are different test events, has no interval.
     """
-    rows, aucs = [], pd.concat([runs, sizes]).groupby("model").auc.mean()
-    for step, table, before, after in (
-        ("the small training set", sizes, "large", "small"),
-        ("a finite number of shots", runs, "exact", "shots only"),
-        ("the device's noise", runs, "shots only", "noisy"),
-        ("mitigation", runs, "noisy", "mitigated"),
-        ("the device, in all", runs, "exact", "mitigated"),
-    ):
-        change = study.compare(table, [(after, before)]).loc[0, "difference":]
-        rows.append((step, aucs[before], aucs[after], *change))
-    by_chance = aucs["small"], aucs["exact"], aucs["exact"] - aucs["small"], np.nan, np.nan
-    rows.insert(1, ("the small test set, by chance", *by_chance))
-    return pd.DataFrame(rows, columns=["step", "AUC before", "after", "difference", "low", "high"])
-
-
-def kernel_verdict(steps: pd.DataFrame, versus: Any, backend: str, n_train: int) -> str:
-    sample, *_, device = steps.itertuples()
-    if sample.high < device.low:
-        verdict = "the small training set costs more than the device"
-    elif device.high < sample.low:
-        verdict = "the device costs more than the small training set"
-    else:
-        verdict = "the costs of the small training set and of the device cannot be told apart"
-    return (
-        f"**For the kernel, {verdict}** ({verbatim(provenance(backend))}). Training on only "
-        f"{n_train:,} events per class changes the AUC by {study.interval(sample)}. Shots and "
-        f"noise, after mitigation, change it by {study.interval(device)}, to {device.after:.2f}. "
-        f"The quantum kernel is then {study.standing(versus)} the classical RBF kernel."
-    )
-
-
-def vqc_verdict(paired: pd.DataFrame, backend: str) -> str:
-    noise, versus = paired.itertuples()
-    return (
-        f"**For the VQC** ({verbatim(provenance(backend))}), shots and noise change the AUC by "
-        f"{study.interval(noise)}. It is then {study.standing(versus)} the classical SVM, with a "
-        f"difference of {study.interval(versus)}."
-    )
+    rows, aucs = [], runs.groupby("model").auc.mean()
+    for step, (before, after) in steps.items():
+        pair, change = runs[runs.model.isin([before, after])], {}
+        if pair.target.nunique() == 1:
+            change = study.compare(pair, [(after, before)]).loc[0, ["low", "high"]]
+        means = {"AUC before": aucs[before], "after": aucs[after]}
+        rows.append({"step": step, **means, "difference": aucs[after] - aucs[before], **change})
+    return pd.DataFrame(rows)

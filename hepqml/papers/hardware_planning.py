@@ -18,7 +18,7 @@ from hepqml.hardware.frontends import DeviceKernel, DeviceVQC
 from hepqml.papers.hardware import reduced, svm_scores
 from hepqml.preprocessing import to_angles
 from hepqml.quantum.shots import sample_kernel, shot_counts
-from hepqml.run.results import verbatim
+from hepqml.study.splits import derived_seed
 
 JUDGED = 150  # events per class in each held-out set; more than the experiment itself would score
 KEYS = ["model", "backend", "n_train", "shots"]
@@ -35,12 +35,15 @@ def kernel_scan(
         timing = Timing.on(fake_backend(at[0]), circuit := emulated.circuit(n_features))
         for number in range(len(small)):
             X, _, *held_out = study.preprocess(small, number, to_angles(n_features))
-            events, training = np.vstack([X, *held_out]), small.training(number)
-            expected = np.vstack([emulated.expected(X), emulated.expected(events[len(X) :], X)])
+            events, training = np.vstack([X, *held_out]), small.tables(number).training
+            try:
+                expected = np.vstack([emulated.expected(X), emulated.expected(events[len(X) :], X)])
+            except InputError:  # too many qubits to emulate
+                return []
             for count in shots:
                 # The draw takes a row at a time, so it is given the few long ones.
                 K, aucs = expected.copy(order="F"), [np.nan] * 2
-                sample_kernel(K.T, X, events, count, study.derived_seed(seed, count))
+                sample_kernel(K.T, X, events, count, derived_seed(seed, count))
                 with suppress(InputError):  # the diagonal is lost in the noise
                     mean = mitigation.survival(K.diagonal(), circuit.num_clbits, count).mean()
                     K = mitigation.mitigated(K, mean, mean, circuit.num_clbits)
@@ -57,14 +60,17 @@ def vqc_scan(
     pipelines: Sequence[Any], splits: Any, backends: Sequence[str], shots: Sequence[int], seed: int
 ) -> pd.DataFrame:
     """A VQC is trained in simulation, so its cost is that of scoring the test events."""
-    size, events = len(splits.training(0)) // 2, (splits.validation, splits.test)
+    size, events = len(splits.training_sets[0]) // 2, (splits.validation, splits.test)
 
     def point(at: tuple[str, int]) -> list[tuple[Any, ...]]:
         (backend, number), rows, rng = at, [], np.random.default_rng((seed, at[1]))
         emulated = DeviceVQC(pipelines[number][-1], backend)
         angles = np.vstack([pipelines[number][:-1].transform(each.features) for each in events])
-        zeros = (1 + emulated.expected(angles)[:, None]) / 2  # the probability of measuring 0
         timing = Timing.on(fake_backend(backend), emulated.circuit())
+        try:
+            zeros = (1 + emulated.expected(angles)[:, None]) / 2  # the probability of measuring 0
+        except InputError:
+            return []
         for count in shots:
             aucs = held_out_aucs(splits, shot_counts(zeros, count, rng)[:, 0])
             cost = timing.estimate(len(splits.test), count)
@@ -82,9 +88,7 @@ def held_out_aucs(splits: Any, scores: np.ndarray) -> list[float]:
 def scan(point: Any, backends: Sequence[str], others: Any, shots: Sequence[int]) -> pd.DataFrame:
     """Average over the training sets. A setting that fails for one of them is left out."""
     if not backends or any(map(is_real, backends)) or min(shots, default=0) < 1:
-        raise InputError(
-            "the scan of shots is emulated. Give it fake backends, and shots from 1 up"
-        )
+        raise InputError("the scan of shots is emulated: it takes fake backends, and shots above 0")
     rows = [row for each in stored_map(point, list(product(backends, others))) for row in each]
     runs = pd.DataFrame(rows, columns=[*KEYS, "seconds", "validation_auc", "auc", "limit"])
     table = runs.groupby(KEYS, sort=False, as_index=False).mean(skipna=False)
@@ -97,13 +101,3 @@ def best_within(table: pd.DataFrame, seconds: float) -> pd.DataFrame:
     best = affordable.groupby(["model", "backend"], sort=False).validation_auc.idxmax()
     names = {"n_train": "training events a class", "seconds": "QPU seconds", "auc": "AUC"}
     return affordable.loc[best].rename(columns=names | {"validation_auc": "validation AUC"})
-
-
-def advice(plans: pd.DataFrame, seconds: float) -> str:
-    options = " ".join(
-        f"On {verbatim(backend)}, the {model} reaches an AUC of about {auc:.2f} with {size:,} "
-        f"training events per class and {shots:,} shots."
-        for model, backend, size, shots, _, _, auc in plans.to_numpy()
-    )
-    options = options or "None of the experiments that were tried fits."
-    return f"**What a budget of {seconds:,.0f} QPU seconds can buy** (emulated). {options}"

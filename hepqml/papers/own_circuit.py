@@ -5,11 +5,9 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
-from hepqml import study
 from hepqml.metrics import Geometry, Spectrum
 from hepqml.models.qsvc import QSVC
 from hepqml.quantum.circuit_kernel import CircuitKernel
@@ -84,30 +82,3 @@ def closest_classical(K: np.ndarray, angles: np.ndarray, gammas: Sequence[float]
                 found[f"{name}, γ = {gamma:g}"] = geometry.difference(penalty)
     closest = min(found, key=found.__getitem__, default=None)
     return {"closest classical kernel": closest, "g": found.get(closest or "", np.nan)}
-
-
-def conclusion(paired: pd.DataFrame, control: str, losses: pd.DataFrame, more: list[str]) -> str:
-    """Judge the circuit against the classical `control`, and list the evidence."""
-    against = paired[paired.second == control]
-    ahead, behind, _ = study.tally(against)
-    verdict = f"The circuit cannot be told apart from the {control}, so it shows no gain here."
-    if ahead:
-        winner = against["first"][against.low > 0].iloc[0]
-        verdict = f"The {winner} does better than the {control} here, when it is simulated exactly."
-    elif behind == len(against):
-        verdict = f"The circuit does worse than the {control} here."
-    lines = [
-        f"The {row.first} is {study.standing(row)} the {row.second}: {study.interval(row)}."
-        for row in paired.itertuples()
-    ]
-    lost = "; ".join(losses["first"][losses.high < 0])
-    noise = f"In the smaller study of noise, the AUC is clearly lower with: {lost}."
-    if not lost:
-        noise = "In the smaller study of noise, no loss of AUC is beyond its uncertainty."
-    return (
-        f"**{verdict}** The {control} is the classical control, with a Gaussian kernel, and the ZZ "
-        "map is the circuit of Schuhmacher et al. The measure is the area under the ROC curve "
-        "(AUC), for which 0.5 is chance and 1 is perfect. These are its differences, with 95% "
-        "intervals:\n\n"
-        f"{study.bullets(lines)}\n\n{' '.join(more)} {noise}"
-    )

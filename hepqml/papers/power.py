@@ -31,15 +31,13 @@ def scan(
     """Return a table of kernels and one of pairs, for each size N and number of features."""
     if not classical:
         raise InputError("classical_gammas must hold at least one number")
-    prepared: dict[int, tuple[np.ndarray, Any]] = {
-        N: (study.preprocess(each, 0, to_angles(max(counts))).training, each.training(0).labels)
-        for N, each in splits.items()
-    }
+    angles = {N: study.preprocess(each, 0, to_angles(max(counts))) for N, each in splits.items()}
+    prepared = {N: (angles[N].training, splits[N].tables(0).training.labels) for N in splits}
 
     def measure(point: tuple[int, int]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
         N, count = point
-        angles, labels = prepared[N]
-        X, where = angles[:, :count], {"N": N, "n_features": count}
+        training, labels = prepared[N]
+        X, where = training[:, :count], {"N": N, "n_features": count}
         kernels, pairs, spectra = [], [], {}
         for name, kernel in (quantum | classical).items():
             gram = matrix(kernel, X, X)

@@ -21,7 +21,6 @@ from hepqml.data.layouts.single_lepton import (
 )
 from hepqml.errors import InputError
 from hepqml.models.scrambling_detector import against_scrambled, training_set
-from hepqml.run.results import verbatim
 from hepqml.scrambling import Rules, Strength, scramble
 from hepqml.scrambling.collision import are_collisions
 from hepqml.study.samples import SCRAMBLED
@@ -130,25 +129,3 @@ def leak_test(
 
     found = stored_map(aucs, product(sets, sorted({LEAK_STRENGTH, *factors})))
     return pd.DataFrame(chain(*found), columns=["rules", "strength", "target", "auc"])
-
-
-def conclusion(laws: pd.DataFrame, leaks: pd.DataFrame, n_events: int) -> str:
-    """Write the conclusion as Markdown, for a classifier that was trained on `n_events`."""
-    lines = []
-    for rules, table in leaks.groupby("rules", sort=False):
-        broken = (laws[f"{rules} rules"] > laws["unscrambled"]).sum()
-        aucs = table.set_index(["strength", "target"]).auc
-        slight = aucs[LEAK_STRENGTH, SCRAMBLED]
-        line = (
-            f"**{'Your' if rules == 'your' else f'The {rules}'} rules "
-            f"{'fail' if slight >= LEAK_AUC else 'pass'} the leak test.** At "
-            f"{LEAK_STRENGTH:.0%} of medium strength, a classifier trained on {n_events:,} events "
-            f"finds the scrambled ones with AUC {slight:.2f}, where the limit is {LEAK_AUC}. "
-            f"These rules break {broken} of the {len(laws)} laws."
-        )
-        strength = min(table.strength, key=lambda factor: abs(factor - 1))
-        found = [f"{verbatim(n)} with AUC {a:.2f}" for n, a in aucs[strength].items()][1:]
-        if found:
-            line += f" Trained at {strength:g} × medium strength, it finds {study.in_words(found)}."
-        lines.append(line)
-    return study.bullets(lines)

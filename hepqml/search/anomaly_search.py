@@ -1,7 +1,7 @@
 """A search for an excess of high anomaly scores, over a simulation that may be imperfect."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from hepqml._support.store import stored_map
 from hepqml._support.validation import require_whole
 from hepqml.data.events import Events, Origin
 from hepqml.data.load import load_events, stream_events
-from hepqml.errors import InputError
+from hepqml.errors import InputError, naming
 from hepqml.search.binning import Binned, Binning, Totals, summed
 from hepqml.search.inference import NON_CLOSURE, NORMALISATION, SIGNAL_SIZE, SearchResult
 from hepqml.search.recorded import Recorded, read_data
@@ -81,7 +81,7 @@ class AnomalySearch:
         }
         self.origins: list[Origin] = []
         for name, changes in self.variations.items():
-            with naming(name):
+            with naming(f"the variation {name}"):
                 if name in ("mu", NORMALISATION, NON_CLOSURE, SIGNAL_SIZE) or name.startswith(
                     ("reweighting", "simulated events")
                 ):
@@ -105,7 +105,7 @@ class AnomalySearch:
                 {k: v for k, v in c.items() if k != WEIGHT} for c in changes if not is_sample(c)
             ]
             if len(shifts) == len(changes) and any(shifts):
-                with naming(name):
+                with naming(f"the variation {name}"):
                     varied[name] = [self.binning(changed(signal, s), groups=groups) for s in shifts]
         return self.binning(signal, groups=groups), varied
 
@@ -218,11 +218,3 @@ def drawn(sample: Binned, n_events: float, rng: np.random.Generator) -> Totals:
     """Draw data. Signed weights keep their mean, and get the variance of a Poisson count."""
     means, sizes = (w * n_events / w.sum() for w in (sample.weights, abs(sample.weights)))
     return sample.totals(means - sizes + rng.poisson(sizes))
-
-
-@contextmanager
-def naming(variation: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"the variation {variation}: {error}") from None

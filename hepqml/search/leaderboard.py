@@ -9,14 +9,13 @@ from scipy.optimize import brentq
 
 from hepqml import study
 from hepqml.data.events import Events
-from hepqml.metrics import asimov_significance, best_cut, effective_events, yields_above
+from hepqml.metrics import asimov_significance, effective_events
 from hepqml.metrics.counting import MIN_BACKGROUND, efficiency_curve
 from hepqml.metrics.roc import mean_interval
-from hepqml.run.results import verbatim
 from hepqml.search.simulation import DEVELOPMENT
 from hepqml.study.comparison import CHANCE
 from hepqml.study.samples import BACKGROUND, SCRAMBLED, Samples, weights_of
-from hepqml.study.yields import FB_PER_PB
+from hepqml.study.yields import FB_PER_PB, above_best_cut
 
 RATES = np.array([0.1, 0.01, 0.001, 0.0001])
 REPLICAS, DISCOVERY = 100, 5
@@ -32,29 +31,11 @@ def signal_groups(test: Samples) -> dict[str, list[str]]:
     return {name: signals for name, signals in groups.items() if signals}
 
 
-def about(test: Samples, n_events: int, n_sets: int) -> str:
-    """Say what the leaderboard was trained and tested on."""
-    sets = f"each of {n_sets} separate sets of about" if n_sets > 1 else "the same"
-    text = (
-        f"Every detector is fitted on {sets} {round(n_events / n_sets, -1):,.0f} background events."
-    )
-    if SCRAMBLED in test:
-        return (
-            f"{text} No signal was given, so scrambled background events stand in for one. That "
-            "flatters the detectors that are trained on such events."
-        )
-    for group, names in signal_groups(test).items():
-        text += f" As {group}, it is tested on {study.in_words(map(verbatim, names))}."
-        if group.startswith("development"):
-            text += " The settings of AnomalyDetector were chosen on these, which flatters it."
-    return text
-
-
 def pooled(runs: pd.DataFrame, test: Samples) -> pd.DataFrame:
     """Return runs whose targets are the groups of signals, in which each counts the same."""
     tables, n = [], len(test.background)
     for group, names in signal_groups(test).items():
-        events = study.labelled(test.background, {name: test[name] for name in names}, equal=True)
+        events = test.joined([BACKGROUND], names)
         scores = {}
         for model, rows in runs.groupby("model", sort=False):
             parts = [np.array(list(rows.scores[rows.target == name])) for name in names]
@@ -92,15 +73,11 @@ def efficiency_name(rate: float) -> str:
 
 def summary(runs: pd.DataFrame, column: str) -> pd.DataFrame:
     """Return each model's mean AUC and efficiencies, with the target in `column`."""
-    rows = []
-    for target, each in runs.groupby("target", sort=False):
-        rates = RATES[lowest_rate(each.events.iloc[0]) <= RATES]
-        for model, found in efficiencies(each, rates, 0).items():
-            row = {column: target, "model": model, "AUC": each.auc[each.model == model].mean()}
-            rows.append(
-                row | dict(zip(map(efficiency_name, rates), found.mean((0, 1)), strict=True))
-            )
-    return pd.DataFrame(rows)
+    keys, rates = ["target", "model"], RATES[lowest_rate(runs.events.iloc[0]) <= RATES]
+    found = study.roc_bands(runs, rates).pivot_table("signal", keys, "background", sort=False)
+    found.insert(0, "AUC", runs.groupby(keys).auc.mean())
+    names = {rate: efficiency_name(rate) for rate in rates}
+    return found.reset_index().rename(columns=names | {"target": column}).rename_axis(columns=None)
 
 
 def differences(runs: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
@@ -139,15 +116,13 @@ def significances(
 ) -> pd.DataFrame:
     """Return the yields in the second set of events, above the cut that is best in the first."""
     scores, rows = [{n: study.score(detector, e) for n, e in each.items()} for each in sets], []
-
-    def arguments(which: int, name: str) -> tuple[Any, ...]:
-        events, found = study.labelled(sets[which].background, sets[which][name]), scores[which]
-        both = np.r_[found[BACKGROUND], found[name]]
-        return events.labels, both, events.weights, totals, uncertainty, events.groups
-
     for name in (name for name in sets[0].signals if name in expected and BACKGROUND in expected):
         totals = expected[BACKGROUND], expected[name]
-        b, s, z = yields_above(best_cut(*arguments(0, name)), *arguments(1, name))
+        seen, unseen = (
+            (each.joined([BACKGROUND], [name]), np.r_[found[BACKGROUND], found[name]])
+            for each, found in zip(sets, scores, strict=True)
+        )
+        b, s, z = above_best_cut(seen, unseen, totals, uncertainty)
         plain = float(asimov_significance(totals[1], totals[0], uncertainty))
         needed = discoverable(b, uncertainty) * totals[1] / s if z > 0 else np.nan
         rows.append((name, b, s, z, plain, needed / luminosity / FB_PER_PB))
@@ -174,23 +149,3 @@ def on_quantum(paired: pd.DataFrame, quantum: str, rivals: Sequence[str]) -> str
     if any((gain.high < 0).any() for gain in gains):
         return f"The quantum kernel {'both gains and loses' if ahead else 'does not help'}"
     return f"The quantum kernel {'helps' if ahead else 'gives no clear gain'}"
-
-
-def findings(
-    runs: pd.DataFrame, paired: pd.DataFrame, quantum: str, rivals: Sequence[str]
-) -> list[str]:
-    """Put the leaderboard in words. The verdict rests on the first group of signals."""
-    paired = paired[paired.signals == (group := paired.signals.iloc[0])]
-    lines = [f"**{on_quantum(paired, quantum, rivals)}** on the {group}."]
-    for rival in rivals:
-        rows = paired[(paired["first"] == quantum) & (paired.second == rival)].itertuples()
-        gains = study.in_words(f"{study.interval(row)} in {row.measure}" for row in rows)
-        lines[0] += f" Its gain over the {rival}, with 95% intervals, is {gains}."
-    for group, each in runs.groupby("target", sort=False):
-        best = study.leaders(each)
-        aucs = each.auc[each.model == best[0]]
-        lines.append(
-            f"**On the {group}**, the highest mean AUC of a detector is "
-            f"{study.plus_minus(aucs.mean(), aucs.std())}. {study.ranking(best)}"
-        )
-    return lines

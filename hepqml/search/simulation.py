@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from hepqml import study
-from hepqml._support.validation import require_whole
 from hepqml.data.events import Events
 from hepqml.data.table import spelling
 from hepqml.errors import InputError
 from hepqml.scrambling import scramble
 from hepqml.search.variations import columns_used
 from hepqml.study.samples import BACKGROUND, SCRAMBLED, Samples
+from hepqml.study.splits import Parts
 
 DEVELOPMENT = ("higgs", "graviton_125", "a_4l", "h0_tautau")  # AnomalyDetector was tuned on these
 SHIPPED = (*DEVELOPMENT, "graviton", "higgs_125", "leptoquark", "hplus_taunu")
@@ -56,7 +56,7 @@ def load(
     return samples
 
 
-def divide(samples: Samples, seed: int) -> tuple[Samples, Samples, Samples]:
+def divide(samples: Samples, seed: int) -> Parts:
     """Return training, validation and test events. Scrambled ones stand in for a missing signal."""
     sets = study.divide(samples, rng := np.random.default_rng(seed))
     for each in () if samples.signals else sets:
@@ -65,20 +65,7 @@ def divide(samples: Samples, seed: int) -> tuple[Samples, Samples, Samples]:
     return sets
 
 
-def limited(training: Samples, n_train: int, n_sets: int) -> Samples:
-    """Keep enough of the training background, which is in random order, for these sets."""
-    require_whole(1, n_train=n_train, n_training_sets=n_sets)
-    rows = np.arange(min(len(training.background), n_train * n_sets))
-    return Samples(training | {BACKGROUND: training.background.take(rows)})
-
-
 def joined(first: Events, second: Events) -> Events:
     """Join two parts of the background."""
     meta = pd.concat([first.meta, second.meta], ignore_index=True)
     return replace(study.labelled(first, second), labels=None, meta=meta)
-
-
-def overview(*sets: Samples) -> pd.DataFrame:
-    """Return the number of training, validation and test events of each sample."""
-    counts = [{name: len(events) for name, events in each.items()} for each in sets]
-    return pd.DataFrame(counts, ["training", "validation", "test"]).T.reset_index(names="sample")

@@ -10,9 +10,7 @@ from numpy.typing import ArrayLike
 from hepqml._support.validation import listed
 from hepqml.data.events import Events
 from hepqml.errors import InputError
-from hepqml.metrics import Difference, paired_auc_difference, signal_efficiency
-from hepqml.run.results import verbatim
-from hepqml.study.claims import in_words, plus_minus, ranking
+from hepqml.metrics import paired_auc_difference, signal_efficiency
 from hepqml.study.evaluation import auc
 
 CHANCE = "chance"
@@ -33,14 +31,10 @@ def shared_events(runs: pd.DataFrame) -> Events:
     first, *others = {id(events): events for events in runs.events}.values()
     # Two selections of features describe the same events, so the features cannot be compared.
     for other in others:
-        if not (other.meta.equals(first.meta) and np.array_equal(other.labels, first.labels)):
+        rows = (events.meta.filter(["file", "row"]) for events in (first, other))
+        if not (np.array_equal(*rows) and np.array_equal(first.labels, other.labels)):
             raise InputError("these runs were tested on different events; separate them with `by`")
     return first  # type: ignore[no-any-return]
-
-
-def scores_of(runs: pd.DataFrame) -> np.ndarray:
-    """Return the scores of `runs` as an array of shape (training sets, runs of each, events)."""
-    return np.array([list(each) for _, each in runs.groupby("training_set").scores])
 
 
 def best(runs: pd.DataFrame, among: Columns, by: Columns = "model") -> pd.DataFrame:
@@ -75,37 +69,12 @@ def summarise(runs: pd.DataFrame, by: Columns = ("model", "n_features", "target"
     return runs.groupby(_names(by), sort=False, as_index=False).auc.agg(auc="mean", std="std")
 
 
-def difference(
-    events: Events,
-    first: ArrayLike,
-    second: ArrayLike,
-    overlap: float = 0.0,
-    confidence: float = 0.95,
-) -> Difference:
-    """Return `hepqml.metrics.paired_auc_difference`, with the weights and groups of the events.
-
-    Parameters
-    ----------
-    events : Events
-        The labelled test events.
-    first, second : arrays of shape (training sets, ..., events)
-        The scores of two models.
-    overlap : float
-        That of the training sets, as `Splits.overlap` gives it.
-    confidence : float
-        The probability that the interval holds the true difference.
-    """
-    labels = np.asarray(events.labels)
-    return paired_auc_difference(
-        labels, first, second, events.weights, events.groups, confidence, overlap
-    )
-
-
 def compare(
     runs: pd.DataFrame,
     pairs: str | Sequence[tuple[str, str]],
     by: Columns = (),
     confidence: float = 0.95,
+    of: str = "model",
 ) -> pd.DataFrame:
     """Return paired differences in AUC between models, with their intervals, for each target.
 
@@ -121,6 +90,8 @@ def compare(
         A separate comparison is made for each value of these columns, such as "n_features".
     confidence : float
         That of each interval. With 1 - 0.05 / n, n intervals hold together at 95% or more.
+    of : str
+        The column whose values are compared, if these are not the models.
 
     Returns
     -------
@@ -130,66 +101,39 @@ def compare(
     """
     keys, rows = [*_names(by), "target"], []
     for key, group in _groups(runs, keys):
-        events, overlap = shared_events(group), np.max(group.get("overlap", 0.0))
-        scores = {name: scores_of(each) for name, each in group.groupby("model", sort=False)}
+        events = shared_events(group)
+        truth = events.weights, events.groups, confidence, group.overlap.max()
+        scores = {  # each of shape (training sets, runs on each, events)
+            name: np.array([list(one) for _, one in each.groupby("training_set").scores])
+            for name, each in group.groupby(of, sort=False)
+        }
         for pair in [(pairs, n) for n in scores if n != pairs] if isinstance(pairs, str) else pairs:
-            if unknown := set(pair) - {*scores, CHANCE}:
-                raise InputError(
-                    f"there are no runs of {listed(unknown)}, only of {listed(scores)}"
-                )
+            if unknown := listed(set(pair) - {*scores, CHANCE}):
+                raise InputError(f"there are no runs of {unknown}, only of {listed(scores)}")
             # A baseline that takes no part in a scan stands against each of its points.
             first, second = np.broadcast_arrays(*(scores.get(name, 0.0) for name in pair))
-            rows.append(
-                (*key.values(), *pair, *difference(events, first, second, overlap, confidence))
-            )
+            gain = paired_auc_difference(np.asarray(events.labels), first, second, *truth)
+            rows.append((*key.values(), *pair, *gain))
     return pd.DataFrame(rows, columns=[*keys, "first", "second", "difference", "low", "high"])
 
 
-def leaders(runs: pd.DataFrame) -> list[str]:
-    """Return the model with the highest mean AUC, and then those that it does not clearly beat.
+def ensembles(runs: pd.DataFrame, by: Columns = "model") -> pd.DataFrame:
+    """Return runs that score each event by the mean over the training sets.
 
     Parameters
     ----------
     runs : DataFrame
-        Runs on one set of test events.
+        As `evaluate` returns it.
+    by : str, or list of str
+        There is one run for each value of these columns, and for each target.
     """
-    top, *others = (
-        runs.groupby("model").auc.mean().sort_values(ascending=False, kind="stable").index
-    )
-    gains = compare(runs, [(top, other) for other in others])
-    return [top, *gains.second[gains.low <= 0]]
-
-
-def outcome(runs: pd.DataFrame, quoted: Sequence[str]) -> str:
-    """Write two sentences: the AUC of some models and of the best, and whether that one wins.
-
-    Parameters
-    ----------
-    runs : DataFrame
-        Runs on one set of test events. Several runs on one training set are averaged.
-    quoted : list of str
-        The models whose AUC is given, even if they are not the best.
-    """
-    aucs = summarise(summarise(runs, ["model", "training_set"]), "model").set_index("model")
-    top = leaders(runs)
-    names = dict.fromkeys([*quoted, top[0]])
-    figures = (f"{plus_minus(*aucs.loc[name])} for *{verbatim(name)}*" for name in names)
-    return f"The AUC is {in_words(figures)}. {ranking(top)}"
-
-
-def aucs_by_training_set(runs: pd.DataFrame) -> pd.DataFrame:
-    """Return each model's AUC for each training set, and for the mean of its scores over them.
-
-    Parameters
-    ----------
-    runs : DataFrame
-        One run per model and training set, all on one set of test events.
-    """
-    events, table = shared_events(runs), pd.DataFrame()
-    for model, each in runs.groupby("model", sort=False):
-        table[model] = [*each.auc, auc(events, np.mean(list(each.scores), axis=0))]
-    table.insert(0, "sample", [*map(str, range(1, len(table))), "ensemble"])
-    return table
+    rows = []
+    for key, each in _groups(runs, [*_names(by), "target"]):
+        events = shared_events(each)
+        means = {name: np.mean(list(each[name]), axis=0) for name in each.filter(like="scores")}
+        found = {"training_set": "ensemble", "auc": auc(events, means["scores"]), "events": events}
+        rows.append(key | found | means | {"overlap": 0.0})
+    return pd.DataFrame(rows)
 
 
 def roc_bands(runs: pd.DataFrame, rates: ArrayLike | None = None) -> pd.DataFrame:

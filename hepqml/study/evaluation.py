@@ -4,11 +4,10 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,10 +18,11 @@ from sklearn.model_selection import ParameterGrid
 from hepqml._support.store import fingerprint, stored_map
 from hepqml._support.validation import listed
 from hepqml.data.events import Events
-from hepqml.errors import InputError
+from hepqml.errors import InputError, naming
 from hepqml.metrics import roc_auc
-from hepqml.models.fitting import fit, needs_labels, score, seeded
-from hepqml.study.splits import Splits
+from hepqml.models.fitting import features_of, fit, needs_labels, score, seeded
+from hepqml.run.results import as_json
+from hepqml.study.splits import Splits, Tables
 
 Grids = Mapping[str, Any]  # by model name, what sklearn's ParameterGrid takes
 Describe = Callable[[Any], Mapping[str, Any]]
@@ -41,16 +41,7 @@ def auc(events: Events, scores: ArrayLike) -> float:
     return roc_auc(np.asarray(events.labels), scores, events.weights)
 
 
-class Tables(NamedTuple):
-    """The events, their angles or their labels, for each role in the study of a training set."""
-
-    training: Any
-    background: Any
-    validation: Any
-    test: Any
-
-
-def preprocess(splits: Splits, number: int, preprocessing: Any = None) -> Tables:
+def preprocess(splits: Splits, number: int, preprocessing: Any) -> Tables:
     """Fit a transformer on one training set, and apply it to every set.
 
     Parameters
@@ -59,20 +50,15 @@ def preprocess(splits: Splits, number: int, preprocessing: Any = None) -> Tables
         The events.
     number : int
         Which training set, counted from 0.
-    preprocessing : scikit-learn transformer, optional
-        It is fitted with the labels but without the weights. With None the events are returned.
+    preprocessing : scikit-learn transformer
+        It is fitted with the labels but without the weights.
 
     Returns
     -------
     tables : named tuple
         The arrays `training`, `background`, `validation` and `test`.
     """
-    events = Tables(
-        splits.training(number), splits.background(number), splits.validation, splits.test
-    )
-    if preprocessing is None:
-        return events
-    return _transform((seeded(preprocessing, splits.training_seed(number)), events))
+    return _transform((seeded(preprocessing, splits.training_seed(number)), splits.tables(number)))
 
 
 def _transform(work: tuple[Any, Tables]) -> Tables:
@@ -82,23 +68,11 @@ def _transform(work: tuple[Any, Tables]) -> Tables:
         return Tables(*(e and np.asarray(transformer.transform(e.features)) for e in events))
 
 
-@contextmanager
-def naming(what: str) -> Iterator[None]:
-    """Turn an error that bad input can cause into an InputError that says `what` raised it."""
-    try:
-        yield
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"{what}: {error}") from error
-
-
-class _Candidate(NamedTuple):
-    model: Any
-    settings: str  # as JSON, by which a table can be grouped
-    key: object  # the same for two candidates that are equal
-
-
-def _as_json(value: object) -> object:
-    return value.item() if isinstance(value, np.generic) else repr(value)
+@dataclass(frozen=True)
+class _Candidate:
+    key: object  # the same for two models that are equal, which are then fitted only once
+    model: Any = field(compare=False)
+    settings: str = field(compare=False)  # as JSON, by which a table can be grouped
 
 
 def _candidates(
@@ -112,8 +86,8 @@ def _candidates(
 
     def candidate(model: Any, settings: dict[str, Any]) -> _Candidate:
         model = seeded(model, None).set_params(**clone(settings, safe=False))
-        text = json.dumps(settings, sort_keys=True, default=_as_json)
-        return _Candidate(model, text, fingerprint(model) or id(model))
+        text = json.dumps(settings, sort_keys=True, default=as_json)
+        return _Candidate(fingerprint(model) or id(model), model, text)
 
     for name, model in models.items():
         with naming(f"the model {name}"):
@@ -122,53 +96,58 @@ def _candidates(
                 yield name, [candidate(model, scanned | tuned) for tuned in tuning]
 
 
-def _fit_and_score(
-    sets: Mapping[Any, tuple[Tables, Tables, int]],
-    describe: Describe | None,
-    point: tuple[Any, int | None, list[tuple[str, list[_Candidate]]]],
-) -> list[dict[str, Any]]:
+def _fit_and_score(sets: Mapping[Any, Any], describe: Describe | None, point: Any) -> list[Any]:
     """One result for each list of candidates. Only the best on validation sees the test events."""
-    where, n_features, batch = point
-    tables, truth, seed = sets[where]
+    place, n_features, batch = point
+    (training, background, validation, test), seed = sets[place]
 
-    def leading(table: Any) -> Any:
+    def leading(X: Any, *labels_and_weights: Any) -> tuple[Any, ...]:
         """A copy, since the tables are shared and a model may change its input in place."""
-        if isinstance(table, Events):
-            return replace(table, features=table.features.iloc[:, :n_features].copy())
-        return table[:, :n_features].copy()
+        if isinstance(X, Events):
+            return replace(X, features=X.features.iloc[:, :n_features].copy()), *labels_and_weights
+        return X[:, :n_features].copy(), *labels_and_weights
 
-    def validated(model: Any) -> tuple[Any, dict[str, Any]]:
-        start = time.thread_time()
-        if not needs_labels(model):
-            model = fit(model, leading(tables.background), None, truth.background[1], None, seed)
-        elif truth.training[0] is None:
-            raise InputError("it is a classifier, but the training events have no labels")
-        else:
-            held = truth.validation and (leading(tables.validation), *truth.validation)
-            labels, weights = truth.training
-            model = fit(model, leading(tables.training), labels, weights, held, seed)
+    @cache
+    def validated(candidate: _Candidate) -> tuple[Any, dict[str, Any]]:
+        start, supervised = time.thread_time(), needs_labels(candidate.model)
+        X, labels, weights = leading(*training if supervised else background)
+        held = leading(*validation) if validation and supervised else None
+        model = fit(candidate.model, X, labels, weights, held, seed)
         result: dict[str, Any] = {"seconds": time.thread_time() - start, "validation_auc": np.nan}
-        if truth.validation:
-            (labels, weights), scores = truth.validation, score(model, leading(tables.validation))
+        if validation:
+            X, labels, weights = leading(*validation)
+            scores = score(model, X)
             result.update(validation_auc=roc_auc(labels, scores, weights), validation_scores=scores)
         return model, result
 
     @cache
-    def tested(key: object) -> dict[str, Any]:
-        model, result = fitted[key]
-        scores = truth.test and score(model, leading(tables.test))
+    def tested(candidate: _Candidate) -> dict[str, Any]:
+        model, result = validated(candidate)
+        scores = test and score(model, leading(*test)[0])
         return {**result, **(describe(model) if describe else {}), "scores": scores}
 
-    fitted: dict[object, tuple[Any, dict[str, Any]]] = {}
     results = []
     for name, candidates in batch:
         with naming(f"the model {name}"):
-            if len(candidates) > 1 and not truth.validation:
+            if len(candidates) > 1 and not validation:
                 raise InputError("it cannot be tuned, since this study has no validation events")
-            fitted |= {c.key: validated(c.model) for c in candidates if c.key not in fitted}
-            best = max(candidates, key=lambda c: fitted[c.key][1]["validation_auc"])
-            results.append({"model": name, "settings": best.settings} | tested(best.key))
+            best = max(candidates, key=lambda candidate: validated(candidate)[1]["validation_auc"])
+            results.append({"model": name, "settings": best.settings} | tested(best))
     return results
+
+
+def _training_sets(named: Mapping[Any, Splits], preprocessing: Any) -> dict[Any, Any]:
+    """For each training set: the (X, labels, weights) of each role, and the seed."""
+    places = [(key, number) for key, each in named.items() for number in range(len(each))]
+    events = inputs = [named[key].tables(number) for key, number in places]
+    seeds = [named[key].training_seed(number) for key, number in places]
+    if preprocessing is not None:
+        transformers = [seeded(preprocessing, seed) for seed in seeds]
+        inputs = stored_map(_transform, zip(transformers, events, strict=True))
+    return {
+        place: ([e and (X, e.labels, e.weights) for X, e in zip(*roles, strict=True)], seed)
+        for place, seed, *roles in zip(places, seeds, inputs, events, strict=True)
+    }
 
 
 def evaluate(
@@ -212,7 +191,7 @@ def evaluate(
         One row per fit and target, with `training_set`, `n_features`, `model`, `settings`,
         `seconds`, `validation_auc`, `target` and `auc`. The columns `events`, `scores` and
         `validation_scores` hold the target's test events and arrays, and `overlap` is that of
-        the training sets. `numbers` drops them.
+        the training sets.
 
     Examples
     --------
@@ -232,60 +211,36 @@ def evaluate(
         raise InputError("a dictionary of splits needs entries, and `by` must name their keys")
     rows = list(_candidates(models, tune or {}, scan or {}))
     batches: dict[int, list[int]] = defaultdict(list)
-    first_use: dict[object, int] = {}
-    for number, (_, candidates) in enumerate(rows):  # a candidate of two models is fitted once
-        batches[min(first_use.setdefault(c.key, number) for c in candidates)].append(number)
+    first_use: dict[_Candidate, int] = {}
+    for row, (_, candidates) in enumerate(rows):  # rows that share a candidate run together
+        batches[min(first_use.setdefault(each, row) for each in candidates)].append(row)
 
-    places = [(key, number) for key, each in named.items() for number in range(len(each))]
-    events = tables = [preprocess(named[key], number) for key, number in places]
-    seeds = [named[key].training_seed(number) for key, number in places]
-    if preprocessing is not None:
-        transformers = [seeded(preprocessing, seed) for seed in seeds]
-        tables = stored_map(_transform, zip(transformers, events, strict=True))
-    truths = [Tables(*(e and (e.labels, e.weights) for e in each)) for each in events]
-    sets = dict(zip(places, zip(tables, truths, seeds, strict=True), strict=True))
-    grid = list(
-        product(places, dict.fromkeys(n_features) if n_features else [None], batches.values())
-    )
-    points = [(place, count, [rows[n] for n in batch]) for place, count, batch in grid]
-    available = min(map(_n_columns, tables))
-    if n_features and not 1 <= min(n_features) <= max(n_features) <= available:
-        raise InputError(f"n_features={n_features} must lie between 1 and the {available} columns")
-
-    found: dict[Any, dict[int, dict[str, Any]]] = defaultdict(dict)
+    sets = _training_sets(named, preprocessing)
+    widths = {place: features_of(roles[0][0]).shape[1] for place, (roles, _) in sets.items()}
+    if not all(1 <= count <= (most := min(widths.values())) for count in n_features or ()):
+        raise InputError(f"n_features={n_features} must lie between 1 and the {most} columns")
+    scanned = [(p, count) for p in sets for count in dict.fromkeys(n_features or [widths[p]])]
+    grid = list(product(scanned, batches.values()))
+    points = [(*where, [rows[row] for row in batch]) for where, batch in grid]
     results = stored_map(partial(_fit_and_score, sets, describe), points)
-    for (place, count, batch), each in zip(grid, results, strict=True):
-        found[place, count or _n_columns(sets[place][0])] |= dict(zip(batch, each, strict=True))
-    targets = {key: _targets(each) for key, each in named.items()}
-    return pd.DataFrame(
-        dict(zip(by, key, strict=True))
-        | {"training_set": number, "n_features": count}
-        | row
-        | {"overlap": named[key].overlap}
-        for ((key, number), count), each in found.items()
-        for _, result in sorted(each.items())
-        for row in _by_target(result, targets[key])
-    )
+    found = {
+        (where, row): result
+        for (where, batch), each in zip(grid, results, strict=True)
+        for row, result in zip(batch, each, strict=True)
+    }
+
+    runs = []
+    for ((key, number), count), row in product(scanned, range(len(rows))):
+        run = dict(zip(by, key, strict=True)) | {"training_set": number, "n_features": count}
+        run |= found[((key, number), count), row] | {"overlap": named[key].overlap}
+        with naming(f"the model {run['model']}"):
+            targets = named[key].targets.items()
+            runs += [run | _run(name, e, run["scores"][at]) for name, (e, at) in targets] or [run]
+    return pd.DataFrame(runs)
 
 
-def _n_columns(tables: Tables) -> int:
-    return int(getattr(tables.training, "features", tables.training).shape[1])
-
-
-def _targets(splits: Splits) -> dict[str, tuple[Events, np.ndarray]]:
-    return {name: (splits.test.take(at), at) for name, at in splits.targets.items() if splits.test}
-
-
-def _by_target(
-    result: dict[str, Any], targets: dict[str, tuple[Events, np.ndarray]]
-) -> Iterator[dict[str, Any]]:
-    if not targets:
-        yield result
-    for target, (events, rows) in targets.items():
-        with naming(f"the model {result['model']}"):
-            scores = result["scores"][rows]
-            found = {"target": target, "auc": auc(events, scores)}
-        yield result | found | {"events": events, "scores": scores}
+def _run(target: str, events: Events, scores: np.ndarray) -> dict[str, Any]:
+    return {"target": target, "auc": auc(events, scores), "events": events, "scores": scores}
 
 
 def from_scores(
@@ -303,14 +258,7 @@ def from_scores(
         The name of the signal.
     """
     return pd.DataFrame(
-        {"training_set": number, "model": model, "target": target, "auc": auc(events, row)}
-        | {"events": events, "scores": row}
+        {"training_set": number, "model": model, "overlap": 0.0} | _run(target, events, row)
         for model, each in scores.items()
         for number, row in enumerate(np.atleast_2d(each))
     )
-
-
-def numbers(runs: pd.DataFrame) -> pd.DataFrame:
-    """Return the table `runs` without its events, arrays and times, as it is saved."""
-    internal = ["events", "scores", "validation_scores", "seconds", "overlap"]
-    return runs.drop(columns=internal, errors="ignore")

@@ -10,13 +10,12 @@ from traceback import extract_tb
 from typing import Any, NamedTuple
 
 from hepqml._support.validation import listed
-from hepqml.errors import InputError
+from hepqml.errors import InputError, naming
 from hepqml.models.fitting import needs_labels, seeded
 from hepqml.models.kernels import as_kernel
 from hepqml.run.results import Results, verbatim
-from hepqml.study.claims import in_words
 from hepqml.study.comparison import CHANCE
-from hepqml.study.evaluation import naming
+from hepqml.study.wording import in_words
 
 _folders: set[Path] = set()  # those of the models files that have been loaded
 

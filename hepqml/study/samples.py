@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import filterfalse, islice
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -17,9 +16,9 @@ from hepqml.data.table import spelling
 from hepqml.errors import InputError
 from hepqml.metrics import effective_events
 from hepqml.run.results import Results, verbatim
-from hepqml.study.claims import bullets
 
 BACKGROUND, SCRAMBLED = "background", "scrambled"
+Named = Events | Mapping[str, Events]
 READ_OPTIONS = ("label", "weight", "key", "layout", "define", "missing")
 
 
@@ -29,7 +28,7 @@ class Samples(dict[str, Events]):
     Parameters
     ----------
     samples : dict of Events
-        The one called "background" comes first, and then each signal.
+        The background comes first, and then each signal.
     """
 
     def __init__(self, samples: Mapping[str, Events] | None = None) -> None:
@@ -38,66 +37,55 @@ class Samples(dict[str, Events]):
     @property
     def background(self) -> Events:
         """The background events."""
-        return self[BACKGROUND]
+        return next(iter(self.values()))
 
     @property
     def signals(self) -> dict[str, Events]:
         """Every sample except the background."""
-        return {name: events for name, events in self.items() if name != BACKGROUND}
+        return dict(islice(self.items(), 1, None))
 
     @property
     def origins(self) -> list[Origin]:
         """The files and shipped samples that the events were read from."""
         return [origin for events in self.values() for origin in events.origins]
 
-    @property
-    def paths(self) -> list[Path]:
-        """The paths of those files."""
-        return [origin.path for origin in self.origins if origin.path]
+    def joined(self, backgrounds: Sequence[str], signals: Sequence[str]) -> Events:
+        """Join the samples that `backgrounds` and `signals` name, so that each counts the same."""
+        first, second = ({name: self[name] for name in names} for names in (backgrounds, signals))
+        return labelled(first, second, equal=True)
 
-    def overview(self) -> pd.DataFrame:
-        """Return a table with the size and the source of each sample."""
-        return pd.DataFrame(
-            {
-                "sample": name,
-                "source": listed((origin.name for origin in events.origins), 3),
-                "events": len(events),
-                "effective events": round(effective_events(weights_of(events), events.groups)),
-                "removed by selection": sum(origin.removed for origin in events.origins),
-                "missing values": int(events.features.isna().to_numpy().sum()),
-            }
-            for name, events in self.items()
-        )
-
-    def notes(self) -> str:
-        """Return Markdown that says what the events and features are, and how they were read."""
+    def describe(self, results: Results) -> None:
+        """Say in `results` what the events are and how they were read, and record the checksums."""
+        results.data(origin.path for origin in self.origins if origin.path)
         lines = [
             f"**{verbatim(o.name)}** is simulated: {verbatim(o.record['description'].rstrip('.'))}."
             for o in self.origins
             if o.record
         ]
         lines += map(verbatim, reading_notes(self.origins))
-        columns = next(iter(self.values())).features.columns
-        features = f"\n\nThe features are {verbatim(listed(columns, 30))}."
-        return bullets(dict.fromkeys(lines)) + (features if len(columns) else "")
+        results.text("\n".join(f"- {line}" for line in dict.fromkeys(lines)))
+        if (columns := self.background.features.columns).inferred_type == "string":  # not pixels
+            results.text(f"The features are {verbatim(listed(columns, 30))}.")
 
     def report(self, results: Results, name: str = "samples") -> None:
-        """Show the overview and the notes in a report, and record the files' checksums.
-
-        Parameters
-        ----------
-        results : Results
-            The report.
-        name : str
-            The name of the table's file.
-        """
-        results.data(self.paths)
+        """Show the samples' sizes in `results`, as the table `name`, and `describe` them."""
+        overview = pd.DataFrame(
+            {
+                "sample": sample,
+                "source": listed((origin.name for origin in events.origins), 3),
+                "events": len(events),
+                "effective events": round(effective_events(weights_of(events), events.groups)),
+                "removed by selection": sum(origin.removed for origin in events.origins),
+                "missing values": int(events.features.isna().to_numpy().sum()),
+            }
+            for sample, events in self.items()
+        )
         caption = (
             "The samples. Unequal weights, and related events such as copies, lower a sample's "
             "statistical power to that of a smaller, independent one: its effective events."
         )
-        results.table(name, self.overview(), caption=caption)
-        results.text(self.notes())
+        results.table(name, overview, caption=caption)
+        self.describe(results)
 
     def filled(self, training: np.ndarray) -> Self:
         """Return the samples with each missing value replaced by the median of its column.
@@ -108,14 +96,11 @@ class Samples(dict[str, Events]):
             The positions of the background events from which the medians are taken.
         """
         medians = self.background.features.iloc[training].quantile(0.5, interpolation="lower")
-        if medians.isna().any():
-            empty = listed(medians.index[medians.isna()])
-            raise InputError(
-                f"column {empty} is NaN in every training event; leave it out of `columns`"
-            )
-        return type(self)(
-            {name: replace(e, features=e.features.fillna(medians)) for name, e in self.items()}
-        )
+        if empty := listed(medians.index[medians.isna()]):
+            raise InputError(f"column {empty} has no value in training; leave it out of `columns`")
+        gaps = {name: e for name, e in self.items() if e.features.isna().any(axis=None)}
+        filled = {name: replace(e, features=e.features.fillna(medians)) for name, e in gaps.items()}
+        return type(self)(self | filled)
 
 
 def load_samples(
@@ -185,15 +170,7 @@ def _refuse_labels(background: pd.DataFrame, signal: pd.DataFrame, name: str) ->
 
 
 def sample_name(source: Any, taken: Collection[str]) -> str:
-    """Name a sample after its source.
-
-    Parameters
-    ----------
-    source : source
-        Anything that `hepqml.load_events` reads.
-    taken : collection of str
-        Names that are in use. A number is added to avoid them.
-    """
+    """Name a sample after its source, with a number if that name is taken."""
     stem = name_of(source)
     numbered = (f"{stem} ({n})" for n in range(2, len(taken) + 3))
     return stem if stem not in taken else next(name for name in numbered if name not in taken)
@@ -217,28 +194,23 @@ def concatenate(parts: Sequence[Events]) -> Events:
     )
 
 
-def labelled(
-    background: Events, signals: Events | Mapping[str, Events], equal: bool = False
-) -> Events:
-    """Join a background, with label 0, and signals, with label 1.
+def labelled(background: Named, signals: Named, equal: bool = False) -> Events:
+    """Join backgrounds, with label 0, and signals, with label 1.
 
     Parameters
     ----------
-    background : Events
-        These events come first.
-    signals : Events, or dict of Events by name
+    background, signals : Events, or dict of Events by name
         Each event's sample is named in `meta["target"]`.
     equal : bool
-        Whether to scale the weights of each signal to a sum of 1, so that all count the same.
+        Whether to scale the weights of each sample to a sum of 1, so that all count the same.
     """
-    named = [*({"signal": signals} if isinstance(signals, Events) else signals).items()]
-    parts = []
-    for number, (name, events) in enumerate([(BACKGROUND, background), *named]):
-        weights, label = weights_of(events), min(number, 1)
-        groups = events.groups * (len(named) + 1) + number  # no two samples share a group
-        meta = with_meta(events, generator_event=groups, target=name).meta
-        weights = weights / weights.sum() if equal and label else weights
-        parts.append(Events(events.features, np.full(len(events), label), weights, meta))
+    parts: list[Events] = []
+    for label, (given, usual) in enumerate([(background, BACKGROUND), (signals, "signal")]):
+        for name, events in ({usual: given} if isinstance(given, Events) else given).items():
+            groups = events.groups + 2 * sum(map(len, parts))  # no two samples share a group
+            meta = with_meta(events, generator_event=groups, target=name).meta
+            weights = weights_of(events) / (weights_of(events).sum() if equal else 1)
+            parts.append(Events(events.features, np.full(len(events), label), weights, meta))
     return concatenate(parts)
 
 

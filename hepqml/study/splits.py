@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from hepqml._support.validation import require_whole
 from hepqml.data.events import Events
-from hepqml.errors import InputError
+from hepqml.errors import InputError, naming
 from hepqml.models.scrambling_detector import against_scrambled, training_set
 from hepqml.run.results import Results
 from hepqml.scrambling import Rules, Strength
@@ -21,14 +23,17 @@ MAX_OVERLAP = 0.95  # beyond this, the scatter between training sets says little
 
 
 def derived_seed(*keys: int) -> int:
-    """Return a seed that is independent of those for any other keys.
-
-    Parameters
-    ----------
-    *keys : int
-        The study's seed, and for example the number of a training set.
-    """
+    """Return a seed that is independent of those for any other keys."""
     return int(np.random.default_rng(keys).integers(2**31))
+
+
+class Tables(NamedTuple):
+    """The events or their angles, for each role in the study of one training set."""
+
+    training: Any
+    background: Any
+    validation: Any
+    test: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,19 +78,18 @@ class Splits:
         """Return the seed for the training set of this `number`, counted from 0."""
         return derived_seed(*self.seed, number)
 
-    def training(self, number: int) -> Events:
-        """Return what a classifier is fitted on: the labelled training set of this `number`."""
-        events = self.training_sets[number]
-        if self.scrambling:
-            return training_set(events, *self.scrambling, self.training_seed(number))
-        return events
+    def tables(self, number: int) -> Tables:
+        """Return the events of each role, for the training set of this `number`.
 
-    def background(self, number: int) -> Events:
-        """Return what a detector is fitted on: the unscrambled background of the set `number`."""
-        events = self.training_sets[number]
-        if not self.scrambling and events.labels is not None:
-            events = events.take(events.labels == 0)
-        return replace(events, labels=None)
+        A classifier is fitted on the labelled `training`, and a detector on the unscrambled
+        `background` of the same set.
+        """
+        training = background = self.training_sets[number]
+        if self.scrambling:
+            training = training_set(background, *self.scrambling, self.training_seed(number))
+        elif training.labels is not None:
+            background = training.take(training.labels == 0)
+        return Tables(training, replace(background, labels=None), self.validation, self.test)
 
     def pool(self, n_events: int | None = None) -> Events:
         """Return `n_events` labelled training events, or all, from every set, classes balanced."""
@@ -106,30 +110,29 @@ class Splits:
             table = pd.DataFrame(values, columns=transformer.get_feature_names_out())
             return replace(events, features=table)
 
-        return replace(
-            self,
-            training_sets=[apply(events) for events in self.training_sets],
-            validation=self.validation and apply(self.validation),
-            test=self.test and apply(self.test),
-        )
+        validation, test = (events and apply(events) for events in (self.validation, self.test))
+        sets = list(map(apply, self.training_sets))
+        return replace(self, training_sets=sets, validation=validation, test=test)
 
-    @property
-    def targets(self) -> dict[str, np.ndarray]:
-        """For each signal, the positions in `test` of its events and those of the background."""
+    @cached_property
+    def targets(self) -> dict[str, tuple[Events, np.ndarray]]:
+        """For each signal, its test events with the background's, and their positions in `test`."""
         if self.test is None:
             return {}
         is_signal = np.asarray(self.test.labels) == 1
         names = np.asarray(self.test.meta.get("target", np.full(len(is_signal), "signal")))
-        return {n: np.flatnonzero(~is_signal | (names == n)) for n in pd.unique(names[is_signal])}
+        rows = {n: np.flatnonzero(~is_signal | (names == n)) for n in pd.unique(names[is_signal])}
+        return {name: (self.test.take(at), at) for name, at in rows.items()}
 
     def report(self, results: Results, name: str = "splits") -> None:
         """Show the size and the use of each set in `results`, as the table of this `name`."""
         sharing = "overlapping, since events are few" if self.overlap else "disjoint"
         several = f" ({len(self)} sets, {sharing})" if len(self) > 1 else ""
+        first_target, _ = next(iter(self.targets.values()), ((), ()))
         rows = [
             (f"training{several}", len(self.training_sets[0]), "fitting"),
             ("validation", len(self.validation or ()), "choosing settings"),
-            ("test", len(next(iter(self.targets.values()), ())), "every reported result"),
+            ("test", len(first_target), "every reported result"),
         ]
         shown = pd.DataFrame(rows, columns=["set", "events, both classes", "used for"])
         column, classes = ("background events", 1) if self.scrambling else ("events a class", 2)
@@ -150,6 +153,11 @@ def _largest(n_training_sets: int, n_train: int | Sequence[int], n_test: int) ->
             f"a study needs a training set, and {MIN_PER_CLASS} events per class in each set"
         )
     return max(sizes)
+
+
+def _split(name: str, groups: np.ndarray, sizes: list[int], rng: Any) -> list[np.ndarray]:
+    with naming(f"too few events in {name} for the training, validation and test sets"):
+        return split(groups, sizes, rng)
 
 
 def scrambled_splits(
@@ -184,15 +192,10 @@ def scrambled_splits(
     """
     size = 2 * _largest(n_training_sets, n_train, n_test)
     rng, groups = np.random.default_rng(seed), samples.background.groups
-    try:
-        held_out = split(groups, [2 * n_test] * 2, rng)
-        pool = unrelated(groups, *held_out)
-        sets = [split(groups[pool], [size], rng)[0] for _ in range(n_training_sets)]
-    except InputError:
-        raise InputError(
-            f"too few events: the background has {len(groups):,}, but {size // 2:,} per class for "
-            f"training and n_test={n_test} need {size + 4 * n_test:,} independent ones"
-        ) from None
+    held_out = _split(BACKGROUND, groups, [2 * n_test] * 2, rng)
+    pool = unrelated(groups, *held_out)
+    left = f"the rest of the {BACKGROUND}"
+    sets = [_split(left, groups[pool], [size], rng)[0] for _ in range(n_training_sets)]
     with suppress(InputError):
         sets = split(groups[pool], [size] * n_training_sets, rng)
     used = pool[np.unique(np.concatenate(sets))]
@@ -214,14 +217,10 @@ def scrambled_splits(
     rng, targets = np.random.default_rng((seed, 0)), {SCRAMBLED: scrambled}
     for name, events in samples.signals.items():
         targets[name] = events.take(rng.permutation(len(events))[:n_test])
-    return Splits(
-        [background.take(pool[rows]) for rows in sets],
-        validation,
-        labelled(plain, targets),
-        seed=(seed, 3),
-        scrambling=(strength, rules),
-        pool_size=len(pool) if len(used) < size * n_training_sets else None,
-    )
+    training = [background.take(pool[rows]) for rows in sets]
+    shared = len(pool) if len(used) < size * n_training_sets else None
+    test = labelled(plain, targets)
+    return Splits(training, validation, test, (seed, 3), (strength, rules), pool_size=shared)
 
 
 def labelled_splits(
@@ -252,16 +251,8 @@ def labelled_splits(
         raise InputError("this study is supervised, so it needs a signal")
     size = _largest(n_training_sets, n_train, n_test)
     wanted = [n_test, n_test, *[size] * n_training_sets]
-    rng, signal, sets = np.random.default_rng(seed), next(iter(samples.signals)), []
-    for name in (BACKGROUND, signal):
-        try:
-            sets.append(split(samples[name].groups, wanted, rng))
-        except InputError:
-            raise InputError(
-                f"too few events: {name} has {len(samples[name]):,}, but {n_training_sets} "
-                f"training sets of {size:,} per class, and {n_test:,} each for validation "
-                f"and test, need {sum(wanted):,} independent ones"
-            ) from None
+    rng, signal = np.random.default_rng(seed), next(iter(samples.signals))
+    sets = [_split(name, samples[name].groups, wanted, rng) for name in (BACKGROUND, signal)]
     samples = samples.filled(training=np.concatenate(sets[0][2:]))
     events = labelled(samples.background, {signal: samples[signal]})
     validation, test, *training = (
@@ -271,36 +262,56 @@ def labelled_splits(
     return Splits(training, validation, test, (seed,))
 
 
-def divide(samples: Samples, seed: Any = 0) -> tuple[Samples, Samples, Samples]:
-    """Divide every sample into training, validation and test events, and fill missing values.
+class Parts(NamedTuple):
+    """Every sample, divided into three parts."""
 
-    The background is divided 40 : 20 : 40, and each signal 30 : 20 : 50.
+    training: Samples
+    validation: Samples
+    test: Samples
+
+    def overview(self) -> pd.DataFrame:
+        """Return the number of events in each part of each sample."""
+        counts = [{name: len(events) for name, events in part.items()} for part in self]
+        return pd.DataFrame(counts, list(self._fields)).T.reset_index(names="sample")
+
+
+def divide(
+    samples: Samples, seed: Any = 0, held_out: Sequence[float] = (), size: int | None = None
+) -> Parts:
+    """Divide every sample into training, validation and test events, and fill missing values.
 
     Parameters
     ----------
     samples : Samples
-        At least 500 background events, and 30 of each signal.
+        The events.
     seed : int or numpy.random.Generator
         Seeds the draws.
+    held_out : (float, float), optional
+        The fractions for validation and for the test. By default they are 0.2 and 0.4 of the
+        background, which then needs 500 events, and 0.2 and 0.5 of each signal, which needs 30.
+    size : int, optional
+        The most events that are drawn from each sample.
+
+    Returns
+    -------
+    parts : named tuple
+        The Samples `training`, `validation` and `test`. `overview()` counts their events.
     """
     rng, rows = np.random.default_rng(seed), {}
     for name, events in samples.items():
         least, fractions = (500, (0.2, 0.4)) if name == BACKGROUND else (30, (0.2, 0.5))
-        if len(events) < least:
-            raise InputError(f"too few events: {name} has {len(events):,}, and needs {least}")
-        groups = events.groups
-        held_out = split(groups, [round(fraction * len(events)) for fraction in fractions], rng)
-        rows[name] = [rng.permutation(unrelated(groups, *held_out)), *held_out]
-    samples = samples.filled(training=rows[BACKGROUND][0])
-    training, validation, test = (
-        Samples({name: samples[name].take(at[k]) for name, at in rows.items()}) for k in range(3)
-    )
-    return training, validation, test
+        drawn = np.arange(len(events)) if size is None else rng.permutation(len(events))[:size]
+        if len(drawn) < least:
+            raise InputError(f"too few events: {name} gives {len(drawn):,}, and needs {least}")
+        groups = events.groups[drawn]
+        held = _split(name, groups, [round(f * len(drawn)) for f in held_out or fractions], rng)
+        rest = unrelated(groups, *held)  # in random order, so that its first events are a sample
+        rows[name] = [drawn[at] for at in (rng.permutation(rest) if size is None else rest, *held)]
+    samples = samples.filled(training=next(iter(rows.values()))[0])
+    return Parts(*(Samples({n: samples[n].take(rows[n][k]) for n in rows}) for k in range(3)))
 
 
-def background_splits(
-    training: Samples, test: Samples, n_training_sets: int = 3, seed: int = 0
-) -> Splits:
+def background_splits(parts: Parts, n_training_sets: int, n_train: int, seed: int = 0) -> Splits:
     """Make splits for detectors, which are fitted on disjoint parts of the training background.
 
     A classifier also gets the training events of all the signals, which count equally. It is
@@ -308,20 +319,19 @@ def background_splits(
 
     Parameters
     ----------
-    training, test : Samples
-        As `divide` returns them.
-    n_training_sets : int
-        The number of parts.
+    parts : named tuple
+        As `divide` returns it.
+    n_training_sets, n_train : int
+        The number of training sets, and the most background events that they have on average.
     seed : int
         Seeds the models.
     """
-    groups = training.background.groups
-    if not 1 <= n_training_sets <= len(groups) // (2 * MIN_PER_CLASS):
-        raise InputError(
-            f"{len(groups):,} training events cannot make {n_training_sets} training sets"
-        )
-    parts = (
-        training.background.take(groups % n_training_sets == n) for n in range(n_training_sets)
-    )
-    sets = [labelled(part, training.signals, equal=True) for part in parts]
+    require_whole(1, n_train=n_train, n_training_sets=n_training_sets)
+    training, _, test = parts
+    size = min(len(training.background), n_train * n_training_sets)
+    pool = training.background.take(np.arange(size))
+    if len(pool) < 2 * MIN_PER_CLASS * n_training_sets:
+        raise InputError(f"{len(pool):,} events cannot make {n_training_sets} training sets")
+    backgrounds = (pool.take(pool.groups % n_training_sets == n) for n in range(n_training_sets))
+    sets = [labelled(each, training.signals, equal=True) for each in backgrounds]
     return Splits(sets, None, labelled(test.background, test.signals), (seed,))

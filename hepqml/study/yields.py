@@ -1,11 +1,12 @@
-"""How many events of each sample an experiment would record."""
+"""How many events of each sample an experiment would record, and how many a cut keeps."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from hepqml._support.validation import require_between
 from hepqml.data.events import Events
 from hepqml.errors import InputError
+from hepqml.metrics.counting import Count, best_cut, yields_above
 from hepqml.study.samples import Samples
 
 CrossSections = Sequence[float] | Literal["weights"] | None
@@ -60,3 +61,15 @@ def _from_weights(name: str, events: Events) -> float:
             f'cross_sections="weights" needs every event of {name}, but max_events leaves some out'
         )
     return float(events.weights.sum())
+
+
+def above_best_cut(validation: Any, test: Any, totals: Any, uncertainty: float = 0.1) -> Count:
+    """Return the test's yields and significance, above the cut that is best in validation.
+
+    Both are given as (events, scores).
+    """
+    seen, unseen = (
+        (events.labels, scores, events.weights, totals, uncertainty, events.groups)
+        for events, scores in (validation, test)
+    )
+    return yields_above(best_cut(*seen), *unseen)

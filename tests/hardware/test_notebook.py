@@ -60,6 +60,15 @@ def test_the_kernel_of_a_models_file_is_sent_or_refused(cloud, run, tmp_path):
     assert names["kernel"].shots is None  # so the exact kernel that it is compared with is exact
 
 
+def test_the_scan_is_refused_or_left_out_before_anything_is_sent(cloud, run):
+    given = {"max_events": 2000, "vqc_size": 40, "vqc_test": 10}
+    with pytest.raises(InputError, match="takes fake backends"):
+        run(vqc_scan=["fake_belem", "ibm_stub"], **given)
+    wide = {"kernel_backend": "fake_cairo", "kernel_scan": ["fake_cairo"], "kernel_qubits": 11}
+    assert set(run("best_within(", **given, **wide)["plans"].model) == {"VQC"}
+    assert not cloud.jobs
+
+
 @pytest.mark.slow
 def test_the_free_accounts_example_runs_once_and_fits(cloud, run):
     with pytest.raises(InputError, match=r"need a budget of 5[45]\d QPU seconds, and it is 300"):
@@ -79,7 +88,7 @@ def test_the_free_accounts_example_runs_once_and_fits(cloud, run):
         == cloud.billed
         < FREE_ACCOUNT["budget"]
     )
-    assert all("measured on ibm" in line for line in first["lines"][:2])
+    assert all("measured on ibm" in line for line in first["conclusion"].splitlines()[:2])
     cloud.account.unlink()
-    assert run(budget=None)["lines"] == first["lines"]
+    assert run(budget=None)["conclusion"] == first["conclusion"]
     assert len(cloud.jobs) == 9
