@@ -1,8 +1,8 @@
 """Downloading public data sets."""
 
+import re
 import sys
 from pathlib import Path
-from posixpath import basename
 from typing import NamedTuple
 
 import pooch
@@ -42,7 +42,7 @@ def fetch(name: str, folder: Path | None = None) -> list[Path]:
     folder = Path(folder or cache_folder() / name)
     paths = []
     for url, checksum in DATA_SETS[name].files.items():
-        path = folder / basename(url)
+        path = folder / Path(url).name
         if not path.exists():
             download(url, checksum, path)
         elif checksum and not pooch.hashes.hash_matches(path, checksum):
@@ -52,20 +52,15 @@ def fetch(name: str, folder: Path | None = None) -> list[Path]:
 
 
 def download(url: str, checksum: str | None, path: Path) -> None:
-    def transfer(url: str, scratch: str, _: object) -> None:
-        pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT, chunk_size=1 << 20)(
-            url, scratch, None
-        )
-        with Path(scratch).open("rb") as file:
-            start = file.read(200).lstrip().lower()
-        # With no checksum, a proxy's or a login page would otherwise pass for the data.
-        if not start or start.startswith((b"<!doctype html", b"<html")):
-            raise ValueError("the server sent a web page, or nothing")
-
+    downloader = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT, chunk_size=1 << 20)
     pooch.get_logger().setLevel("WARNING")
     try:
         with replacing(path) as scratch:
-            pooch.retrieve(url, checksum, scratch.name, scratch.parent, downloader=transfer)
+            pooch.retrieve(url, checksum, scratch.name, scratch.parent, downloader=downloader)
+            with scratch.open("rb") as file:
+                # With no checksum, a proxy's or a login page would otherwise pass for the data.
+                if re.match(rb"(?i)\s*(<!doctype html|<html|$)", file.read(200)):
+                    raise ValueError("the server sent a web page, or nothing")
     except (OSError, ValueError) as error:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"{url} could not be downloaded, and nothing was kept: {cause}") from error

@@ -8,10 +8,8 @@ import numpy as np
 
 from hepqml._support.validation import listed
 from hepqml.data.events import reading_notes
-from hepqml.data.load import require_events
-from hepqml.data.reservoir import Reservoir
-from hepqml.data.scan import Scan, Shared
-from hepqml.data.sources import Options, resolve
+from hepqml.data.load import require_events, streaming
+from hepqml.data.sources import Options
 
 MOST_NAMES = 200
 TITLE_WIDTH = 10
@@ -19,33 +17,22 @@ TITLE_WIDTH = 10
 
 def describe(source: Any, **options: Any) -> str:
     """Say what a source holds, and what is taken for what. The options are `load_events`'s."""
-    parts, shared = resolve(source, Options(skip_lists=True, **options)), Shared()
-    scans = [Scan(item, shared, Reservoir(streams=True)) for part in parts for item in part.items]
-    totals: Counter[str] = Counter()
-    missing: Counter[str] = Counter()
-    meta, weighted = {"file": None}, False
+    scans = streaming(source, Options(skip_lists=True, **options))
+    totals, missing = np.zeros(5), Counter[str]()
+    meta, weighted, shared = {"file": None}, False, scans[0].shared
     for piece in (piece for scan in scans for piece in scan):
         weights, weighted = piece.weights, weighted or "weight" in piece.extras
         meta |= dict.fromkeys(piece.meta)
         missing.update({name: int(np.isnan(x).sum()) for name, x in piece.features.items()})
-        totals.update(
-            events=len(piece),
-            signal=int(np.sum(piece.extras.get("label", 0))),
-            negative=int((weights < 0).sum()),
-            weight=weights.sum(),
-            squares=weights @ weights,
-        )
+        signal = np.sum(piece.extras.get("label", 0))
+        totals += len(piece), signal, (weights < 0).sum(), weights.sum(), weights @ weights
     require_events(scans)
-    origins = [origin for scan in scans for origin in scan.origins(scan.removed)]
+    origins = [origin for scan in scans for origin in scan.origins()]
     removed = sum(origin.removed for origin in origins)
     gaps = [f"{name} {count:,}" for name, count in missing.items() if count]
-    events, signal = totals["events"], totals["signal"]
+    (events, signal, negative), (weight, squares) = totals[:3].astype(int), totals[3:]
     labels = f"{events - signal:,} background (0), {signal:,} signal (1)"
-    effective = totals["weight"] ** 2 / (totals["squares"] or 1)
-    summed = (
-        f"sum {totals['weight']:,.6g}, effective number of events {effective:,.1f}, "
-        f"{totals['negative']:,} negative"
-    )
+    summed = f"sum {weight:,.6g}, effective number of events {weight**2 / (squares or 1):,.1f}"
     selection = f", after the selection removed {removed:,}" * bool(removed)
     lines = [
         *(("source", f"{o.name}: {o.description} (layout {o.layout})") for o in origins),
@@ -53,7 +40,7 @@ def describe(source: Any, **options: Any) -> str:
         ("features", f"{len(shared.features)}: {listed(shared.features, MOST_NAMES)}"),
         ("meta", listed(meta, MOST_NAMES)),
         ("labels", labels if shared.labelled else "none"),
-        ("weights", summed if weighted else "none"),
+        ("weights", f"{summed}, {negative:,} negative" if weighted else "none"),
         ("missing", f"{missing.total():,} in all: {listed(gaps, MOST_NAMES)}" if gaps else "none"),
     ]
     wrapper = TextWrapper(100, subsequent_indent=" " * TITLE_WIDTH, break_on_hyphens=False)

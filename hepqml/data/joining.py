@@ -27,7 +27,7 @@ def join_events(pieces: list[Piece], origins: Sequence[Origin], names: list[str]
     weights = np.concatenate([piece.weights for piece in pieces]) if weighted else None
     meta = {"file": file_column(pieces)}
     for name in dict.fromkeys(name for piece in pieces for name in piece.meta if name != "file"):
-        meta[name] = joined([p.meta[name] if name in p.meta else len(p) for p in pieces])
+        meta[name] = joined([piece.meta.get(name, len(piece)) for piece in pieces])
     features = pd.DataFrame(feature_matrix(pieces, names), columns=names, copy=False)
     return Events(features, labels, weights, pd.DataFrame(meta, copy=False), tuple(origins))
 
@@ -55,13 +55,9 @@ def joined(parts: list[Any]) -> Any:
     if all(isinstance(part, np.ndarray) and part.dtype == parts[0].dtype for part in parts):
         return parts[0] if len(parts) == 1 and parts[0].flags.owndata else np.concatenate(parts)
     # pandas would turn 64-bit event numbers into floats, and round them.
-    frames = [
-        pd.DataFrame(index=range(part))
-        if isinstance(part, int)
-        else pd.DataFrame({0: part}, dtype=object if is_wide(part) else None)
-        for part in parts
-    ]
-    return pd.concat(frames, ignore_index=True)[0]
+    parts = [np.full(part, np.nan) if isinstance(part, int) else part for part in parts]
+    frames = [pd.Series(part, dtype=object if is_wide(part) else None) for part in parts]
+    return pd.concat(frames, ignore_index=True)
 
 
 def feature_matrix(pieces: list[Piece], names: list[str]) -> np.ndarray:
@@ -69,17 +65,14 @@ def feature_matrix(pieces: list[Piece], names: list[str]) -> np.ndarray:
     stored = common_array([pieces[0].features[name] for name in names])
     if len(pieces) == 1 and stored is not None:
         return stored.astype(float, copy=not stored.flags.writeable)
-    starts = np.cumsum([0, *map(len, pieces)])
-    values = np.empty((len(names), starts[-1]))
+    values = np.empty((len(names), sum(map(len, pieces))))
+    blocks = np.split(values, np.cumsum([*map(len, pieces)]), axis=1)
 
     def copy(one: slice) -> None:
-        piece, start = pieces[one.start], starts[one.start]
-        columns = [piece.features.pop(name) for name in names]
-        tile = len(piece) + 1 if all(column.flags.contiguous for column in columns) else TILE
-        for low in range(0, len(piece), tile):
-            high = min(low + tile, len(piece))
-            for row, column in zip(values[:, start + low : start + high], columns, strict=True):
-                row[:] = column[low:high]
+        columns, block = [*map(pieces[one.start].features.pop, names)], blocks[one.start]
+        tile = block.size + 1 if columns[0].flags.contiguous else TILE
+        for low in range(0, block.shape[1], tile):
+            np.stack([c[low : low + tile] for c in columns], out=block[:, low : low + tile])
 
     in_blocks(copy, len(pieces), 1, cost=values.size)
     return values.T
@@ -87,11 +80,11 @@ def feature_matrix(pieces: list[Piece], names: list[str]) -> np.ndarray:
 
 def common_array(columns: list[np.ndarray]) -> np.ndarray | None:
     """The array whose adjacent columns these are, if they are views of one."""
-    first = columns[0]
-    for i, column in enumerate(columns):
-        alike = column.base is first.base is not None and column.dtype == first.dtype
-        if not alike or column.strides != first.strides:
-            return None
-        if column.ctypes.data != first.ctypes.data + i * first.itemsize:
-            return None
+    # Each column's array and layout, and where its first row would begin.
+    places = {
+        (id(c.base), c.dtype, c.shape, c.strides, c.ctypes.data - i * c.itemsize)
+        for i, c in enumerate(columns)
+    }
+    if len(places) != 1 or (first := columns[0]).base is None:
+        return None
     return as_strided(first, (len(first), len(columns)), (*first.strides, first.itemsize))

@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from hepqml._support.validation import listed
+from hepqml._support.validation import listed, require_whole
 from hepqml.data.events import Events, JetImages, Origin
 from hepqml.data.hints import hint
 from hepqml.data.joining import join_events, join_images
 from hepqml.data.reservoir import Piece, Reservoir, share_out
 from hepqml.data.sample_file import is_simulated
 from hepqml.data.scan import Scan, Shared
-from hepqml.data.sources import Options, Part, resolve
+from hepqml.data.sources import Item, Options, resolve
 from hepqml.data.table import Choice
 from hepqml.errors import InputError
 
 Seed = int | np.random.Generator | None
+Gathered = tuple[list[Piece], list[Origin], list[str]]
 
 
 def load_events(
@@ -123,23 +123,28 @@ def stream_events(source: Any, **options: Any) -> Iterator[Any]:
     may be empty. Its features are in the order of `columns`, or else of its own file. Its origin
     counts the events removed from that batch alone.
     """
-    parts, shared = resolve(source, Options(**options)), Shared()
-    if is_mixture(parts) and options.get("weight") is not False:
+    scans = streaming(source, Options(**options))
+    if is_mixture(scans[0].item) and options.get("weight") is not False:
         raise InputError("a mixture cannot be read in batches; give its entries weights instead")
     join = join_images if options.get("images") else join_events
-    scans = [Scan(item, shared, Reservoir(streams=True)) for part in parts for item in part.items]
     for scan in scans:
         counted = 0
         for piece in scan:
-            yield join([piece], scan.origins(scan.removed - counted)[:1], list(piece.features))
+            yield join([piece], scan.origins(counted)[:1], list(piece.features))
             counted = scan.removed
         if scan.empty:
-            yield join([], scan.origins(0)[:1], shared.features)
+            yield join([], scan.origins()[:1], scan.shared.features)
     require_events(scans)
 
 
-def is_mixture(parts: list[Part]) -> bool:
-    return bool(parts[0].cross_section or parts[0].fraction)
+def streaming(source: Any, options: Options) -> list[Scan]:
+    """Return a scan for each table of a source. None of them keeps its events."""
+    shared, reservoir = Shared(), Reservoir(streams=True)
+    return [Scan(item, shared, reservoir) for part in resolve(source, options) for item in part]
+
+
+def is_mixture(item: Item) -> bool:
+    return bool(item.options.cross_section or item.options.fraction)
 
 
 def require_events(scans: list[Scan]) -> None:
@@ -148,53 +153,45 @@ def require_events(scans: list[Scan]) -> None:
         raise InputError(scans[0].empty)
 
 
-def gather(
-    source: Any, options: Options, limit: int | None, random_state: Seed
-) -> tuple[list[Piece], list[Origin], list[str]]:
+def gather(source: Any, options: Options, limit: int | None, seed: Seed) -> Gathered:
     """Return the pieces that are kept, their origins, and the names of the features."""
     parts = resolve(source, options)
-    first, *others = (item for part in parts for item in part.items)
-    if options.only_label is not None and not others and is_simulated(first.content):
+    first, *others = items = [item for part in parts for item in part]
+    if options.only_label is not None and not others and is_simulated(first.path or first.content):
         first.options.only_label = None  # one process can play either part
-    mixture = is_mixture(parts)
-    least = len(parts) if mixture else 1
-    if limit is not None and (not isinstance(limit, Integral) or limit < least):
-        raise InputError(f"max_events must be a whole number of at least {least}, not {limit!r}")
-    try:
-        random = np.random.default_rng(random_state) if limit and random_state is not None else None
-    except (TypeError, ValueError):
-        raise InputError(
-            f"random_state must be a whole number from 0, not {random_state!r}"
-        ) from None
-
-    reservoirs = [Reservoir(limit, random, is_process=mixture) for _ in range(least)]
+    # Each process of a mixture has its own reservoir, and any other source has one for all.
+    groups = parts if (mixture := is_mixture(first)) else [items]
+    if limit is not None:
+        require_whole(len(groups), max_events=limit)
+    if limit and isinstance(seed, int | float | str):
+        require_whole(0, random_state=seed)
+    random = np.random.default_rng(seed) if limit and seed is not None else None
+    reservoirs = [Reservoir(limit, random, is_process=mixture) for _ in groups]
     shared, scans = Shared(), []
-    for part, reservoir in zip(parts, reservoirs * (len(parts) // least), strict=True):
-        for item in part.items:
-            if reservoir.room > 0:
-                scans.append(Scan(item, shared, reservoir))
-                for piece in scans[-1]:
-                    reservoir.add(piece)
-    for reservoir in reservoirs:
-        own = [scan for scan in scans if scan.reservoir is reservoir]
+    for group, reservoir in zip(groups, reservoirs, strict=True):
+        own = []
+        for item in (item for item in group if reservoir.room > 0):
+            own.append(Scan(item, shared, reservoir))
+            for piece in own[-1]:
+                reservoir.add(piece)
         require_events(own)
         require_one_normalisation(own, mixture)
-    origins = [origin for scan in scans for origin in scan.origins(scan.removed)]
+        scans += own
     if limit:
         share_out(reservoirs, limit)
+    partial = not mixture and reservoirs[0].size == limit
+    origins = [replace(o, partial=partial or o.partial) for scan in scans for o in scan.origins()]
     pieces = [piece for reservoir in reservoirs for piece in reservoir.pieces]
-    if not pieces and any(scan.other_class for scan in scans):
+    if not pieces and any(scan.examined > scan.removed for scan in scans):
         wanted = options.only_label or 0
         raise InputError(
             f"{listed(origin.name for origin in origins)} is given as "
             f"{('background', 'signal')[wanted]}, but every event read has the label {1 - wanted}. "
             f"If that is meant, write {{path: {first.file}, label: {wanted}}}"
         )
-    if mixture:
-        for part, reservoir in zip(parts, reservoirs, strict=True):
-            normalise(part, reservoir)
-    elif limit and reservoirs[0].size >= limit:
-        origins = [replace(origin, partial=True) for origin in origins]
+    for group, reservoir in zip(groups, reservoirs, strict=True):
+        if mixture and reservoir.pieces:
+            normalise(group[0], reservoir)
     return pieces, origins, shared.features
 
 
@@ -212,18 +209,16 @@ def require_one_normalisation(scans: list[Scan], mixture: bool) -> None:
             )
 
 
-def normalise(part: Part, reservoir: Reservoir) -> None:
+def normalise(item: Item, reservoir: Reservoir) -> None:
     """Scale a process's weights so that they sum to what is left of its cross-section or fraction.
 
     A cross-section is that of all events in the files. A fraction is that of the events which pass
     the layout's selection and the entry's own cut.
     """
-    if not reservoir.pieces:
-        return
     examined, selected, passed = reservoir.sums
     kept = sum(piece.weights.sum() for piece in reservoir.pieces)
     if min(examined, selected, passed, kept) <= 0:
-        raise InputError(f"{part.items[0].file}: the sum of its weights is not positive")
-    share = part.cross_section / examined if part.cross_section else part.fraction / selected
+        raise InputError(f"{item.file}: the sum of its weights is not positive")
+    share = item.options.cross_section / examined or item.options.fraction / selected
     for piece in reservoir.pieces:
         piece.extras["weight"] = piece.weights * (share * passed / kept)

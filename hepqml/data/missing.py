@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from hepqml._support.threads import in_blocks
 from hepqml._support.validation import listed
 from hepqml.data.joining import TILE, common_array
-from hepqml.data.table import ROW, STORED, Batch, Column, Table
-from hepqml.data.values import as_lists, as_numbers, is_list, is_text, is_wide
+from hepqml.data.roles import Roles
+from hepqml.data.table import Batch, Column, Table
+from hepqml.data.values import ak, as_numbers, is_text, is_wide
 from hepqml.errors import InputError
 
 WHOLE_NINES = tuple(1.0 - 10**n for n in range(2, 11))
@@ -21,7 +23,7 @@ LARGEST_INTEGERS = (2**31 - 1, 2**32 - 1)
 HUGE = 1e30  # no measurement is this large, and the largest float32 is a common default
 CONTINUOUS = 20  # distinct values
 SAMPLE = 1000
-ENDS = (np.fmin, np.fmax)
+ENDS = (np.fmin.reduce, np.fmax.reduce)
 
 Case = tuple[Column, float]  # a value that may be a placeholder, and its column
 
@@ -54,7 +56,6 @@ def verdict(values: np.ndarray, value: float) -> bool | None:
     same = equals(values, value)
     if not (count := int(np.count_nonzero(same))):
         return False
-
     low, high = sorted((0.5 * value, 1.5 * value))
     near = values[(values > low) & (values < high) & ~same]
     if value in NINES or abs(value) >= HUGE:
@@ -78,158 +79,125 @@ def verdict(values: np.ndarray, value: float) -> bool | None:
     return None if len(others) <= 5 * CONTINUOUS else False
 
 
-def extremes(columns: list[np.ndarray]) -> list[tuple[float, float]]:
-    """Return the least and the largest value of each column, leaving out NaN."""
-    matrix = common_array(columns) if columns else None
-    if matrix is None or len(columns) == 1:
-        return [(float(np.fmin.reduce(c)), float(np.fmax.reduce(c))) for c in columns]
+def extremes(columns: list[np.ndarray]) -> np.ndarray:
+    """Return the least and the largest value of each column, leaving out NaN.
 
-    # For an array that is stored by rows, this is ten times faster than a pass for each column.
-    ends: list[list[np.ndarray]] = []
+    Both come from one pass through memory, a tile at a time, which the cores share.
+    """
+    matrix, size = common_array(columns), max(map(len, columns), default=0)
+    tile = 8 * TILE if matrix is None else TILE
+    ends = np.full((size // tile + 1, len(columns), 2), np.nan)
 
     def of_tile(rows: slice) -> None:
+        if matrix is None:
+            for own, values in zip(ends[rows.start // tile], columns, strict=True):
+                own[:] = [end(values[rows]) for end in ENDS] if rows.start < len(values) else np.nan
+            return
+        # NumPy is ten times faster along long rows than down each column of an array.
         long_rows = matrix[rows].reshape(-1, math.gcd(len(matrix[rows]), 64) * len(columns))
-        ends.append([end.reduce(end.reduce(long_rows).reshape(-1, len(columns))) for end in ENDS])
+        ends[rows.start // tile].T[:] = [f(f(long_rows).reshape(-1, len(columns))) for f in ENDS]
 
-    in_blocks(of_tile, len(matrix), TILE, cost=matrix.size)
-    return list(
-        zip(*(end.reduce(np.vstack(ends, dtype=float)).tolist() for end in ENDS), strict=True)
-    )
+    in_blocks(of_tile, size, tile, cost=size * len(columns))
+    return np.c_[ENDS[0](ends[..., 0]), ENDS[1](ends[..., 1])]
 
 
 def placeholders(values: np.ndarray) -> list[float]:
     """Return the numbers that stand for a missing value in one column."""
-    if not len(values):
-        return []
-    found = [value for value in candidates(*extremes([values])[0]) if verdict(values, value)]
+    found = [v for v in candidates(*extremes([values])[0].tolist()) if verdict(values, v)]
     return found and found + placeholders(without(values, found))
 
 
-def without(values: np.ndarray, marks: Iterable[float]) -> np.ndarray:
-    """Return the values with NaN in place of these placeholders."""
-    for value in marks:
-        values = blanked(values, equals(values, value))
-    return values
-
-
 @np.errstate(invalid="ignore")
-def blanked(values: np.ndarray, where: np.ndarray) -> np.ndarray:
-    """0 / 0 is NaN. `numpy.where` takes twice as long, since its branch cannot be predicted."""
-    kept = np.multiply(values, ~where, dtype=np.result_type(values, 1.0))
-    return np.divide(kept, ~where, out=kept)
+def without(values: Any, marks: Iterable[float]) -> Any:
+    """Return the values, which may be lists, with NaN in place of these placeholders."""
+    for value in marks:
+        # 0 / 0 is NaN. `numpy.where` takes twice as long, since its branch cannot be predicted.
+        kept = ~equals(values, value)
+        values = values * kept / kept
+    return values
 
 
 def stated(missing: Any) -> list[float] | None:
     """Read the option `missing`: None to find placeholders, False for none, or their values."""
-    if missing is None:
-        return None
     if str(missing).lower() in ("none", "false"):
-        return []
-    try:
+        return None if missing is None else []
+    with suppress(TypeError, ValueError):
         return [float(mark) for text in np.ravel(missing) for mark in str(text).split(",")]
-    except (TypeError, ValueError):
-        raise InputError(
-            f"missing must be a number, a list of numbers or False, not {missing!r}"
-        ) from None
+    raise InputError(f"missing must be a number, a list of numbers or False, not {missing!r}")
 
 
-def numbers_in(column: Column, batch: Batch) -> np.ndarray | None:
+def numbers_in(batch: Batch, column: Column) -> np.ndarray:
     """Return all the numbers of a column, lists joined. Text and 64-bit identifiers have none."""
-    values = column.of(batch)
-    if is_list(values):
-        import awkward as ak
-
-        values = np.asarray(ak.flatten(as_lists(values, column.name), axis=None))
-    try:
-        values = None if is_text(values) else as_numbers(values, column.name, wide=True)
-    except InputError:  # whatever needs the column as numbers reports this
-        return None
-    return None if values is None or not len(values) or is_wide(values) else values
+    values = batch[column]
+    values = np.asarray(ak.flatten(values, axis=None)) if values.ndim > 1 else values
+    with suppress(InputError):  # whatever needs the column as numbers reports this
+        if not is_text(values) and not is_wide(values):
+            return as_numbers(values, column.name)
+    return np.empty(0)
 
 
 class Placeholders:
     """Finds the placeholders of a file's columns as it is read, and replaces them with NaN.
 
-    `known` holds those of each column so far, and is shared by the files of a source.
+    `known` holds those found so far under each column's name, and is shared by a source's files.
     """
 
-    def __init__(
-        self,
-        table: Table,
-        columns: list[Column],
-        weights: list[Column],
-        missing: Any,
-        known: dict[Column, set[float]],
-    ):
-        self.known = known
+    def __init__(self, table: Table, roles: Roles, missing: Any, known: dict[str, set[float]]):
         own = missing if isinstance(missing, Mapping) else {}
         default = stated(table.missing if own or missing is None else missing)
         # A weight of -1 or -25 is real, but one of -999 is not.
         for_weights = [] if default == [] else WHOLE_NINES[1:4]
-        self.stated: dict[Column, Any] = dict.fromkeys(weights, for_weights)
-        self.stated |= dict.fromkeys(columns, default)
+        self.stated: dict[Column, Any] = dict.fromkeys(roles.factors, for_weights)
+        self.stated |= dict.fromkeys(roles.measured, default)
         for name, marks in own.items():
-            named = table.column(name)
-            covered = [c for c in self.stated if named in (c, Column(c.name))]
-            self.stated |= dict.fromkeys(covered, stated(marks))
+            covered = re.compile(rf"{re.escape(table.column(name).name)}(\[\d+\])*").fullmatch
+            self.stated |= {column: stated(marks) for column in self.stated if covered(column.name)}
+        self.known = known
         self.judged: set[Case] = set()
         self.replaced: dict[float, dict[str, None]] = {}
 
     def replace(self, batch: Batch, table: Table) -> None:
-        rest = None if len(batch[ROW]) == table.size else table
-        found = {c: numbers_in(c, batch) for c, marks in self.stated.items() if marks != []}
-        numbers = {column: values for column, values in found.items() if values is not None}
-        changed = numbers
-        while changed:
-            changed = {c: self.cleaned(c, values) for c, values in changed.items()}
-            numbers |= changed
-            unstated = {c: values for c, values in changed.items() if self.stated[c] is None}
-            changed = {c: numbers[c] for c in self.search(unstated, rest)}
-        for column, values in numbers.items():
-            if not is_list(column.of(batch)):
-                if values is not found[column]:
-                    batch[STORED, column] = found[column]
-                batch[column.key] = values
-                continue
-            import awkward as ak
+        columns = [column for column, marks in self.stated.items() if marks != []]
+        while columns:  # one placeholder may hide another, as -999 hides -25
+            numbers = {column: self.clean(batch, column) for column in columns}
+            unstated = {c: x for c, x in numbers.items() if len(x) and self.stated[c] is None}
+            columns = self.search(unstated, None if batch.size == table.size else table)
 
-            for value in self.stated[column] or self.known.get(column, ()):
-                lists = as_lists(column.of(batch), column.name)
-                batch[column.key] = ak.where(equals(lists, value), np.nan, lists)
+    def clean(self, batch: Batch, column: Column) -> np.ndarray:
+        """Replace the placeholders that are known, and return all the column's numbers."""
+        numbers = numbers_in(batch, column)
+        if len(numbers) and batch[column].ndim == 1:
+            batch[column] = numbers
+        for value in self.stated[column] or self.known.get(column.name, ()):
+            if equals(numbers, value).any():
+                self.replaced.setdefault(value, {})[column.name] = None
+                batch.setdefault(column.with_placeholders, batch[column])
+                batch[column] = without(batch[column], [value])
+                numbers = numbers_in(batch, column)
+        return numbers
 
-    def cleaned(self, column: Column, values: np.ndarray) -> np.ndarray:
-        for value in self.stated[column] or self.known.get(column, ()):
-            if (same := equals(values, value)).any():
-                self.replaced.setdefault(value, {})[str(column)] = None
-                values = blanked(values, same)
-        return values
-
-    def search(self, numbers: dict[Column, np.ndarray], rest: Table | None) -> set[Column]:
+    def search(self, numbers: dict[Column, np.ndarray], whole: Table | None) -> list[Column]:
         """Judge each value that is new, and return the columns that gained a placeholder."""
         verdicts = {
             (column, value): verdict(numbers[column], value)
             for column, ends in zip(numbers, extremes(list(numbers.values())), strict=True)
-            for value in candidates(*ends)
-            if (column, value) not in self.judged
+            for value in candidates(*ends.tolist())
+            if (column, value) not in self.judged and equals(numbers[column], value).any()
         }
-        self.judged |= {case for case in verdicts if equals(numbers[case[0]], case[1]).any()}
-        if rest and (open_cases := [k for k, v in verdicts.items() if v is None]):
-            verdicts |= self.survey(open_cases, rest)
-        found = [case for case, is_placeholder in verdicts.items() if is_placeholder]
-        for column, value in found:
-            self.known.setdefault(column, set()).add(value)
-        return {column for column, _ in found}
+        self.judged.update(verdicts)
+        if whole and (open_cases := [case for case in verdicts if verdicts[case] is None]):
+            verdicts |= self.survey(open_cases, whole)
+        for column, value in filter(verdicts.get, verdicts):
+            self.known.setdefault(column.name, set()).add(value)
+        return list(dict.fromkeys(column for column, _ in filter(verdicts.get, verdicts)))
 
     def survey(self, cases: list[Case], table: Table) -> dict[Case, bool | None]:
         """Judge on a sample from the whole file what one batch cannot settle."""
         samples: dict[Case, list[np.ndarray]] = {case: [] for case in cases}
-        names = list({column.name for column, _ in cases})
-        for batch in table.read(names, table.step(len(names))):
+        for batch in table.batches([column for column, _ in cases]):
             for (column, value), parts in samples.items():
-                if (values := numbers_in(column, batch)) is not None:
-                    values = self.cleaned(column, values)
-                    same = equals(values, value)
-                    parts += [values[same][:SAMPLE], values[~same][:SAMPLE]]
+                same = equals(values := self.clean(batch, column), value)
+                parts += [values[same][:SAMPLE].copy(), values[~same][:SAMPLE].copy()]
         return {case: verdict(np.concatenate(parts), case[1]) for case, parts in samples.items()}
 
     def sentences(self) -> list[str]:

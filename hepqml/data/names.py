@@ -32,12 +32,13 @@ LIKELY_LABELS = (
 )
 
 W, NOMINAL = r"(weight|wgt|wght|wt)s?", r"(_(nosys|nom|nominal|central))?"
-# In order of preference. The first two include any scale factors; the last two do not.
-WEIGHTS = (
-    rf"(f_|(total|tot|final|full)_)?(weight|wgt)s?(_(total|tot|final))?{NOMINAL}",
-    rf"({ANY}(events?|evt|total|final)|event_info|sample)_{W}{NOMINAL}",
-    rf"{ANY}((mc|gen)_((event|evt)_)?{W}|{W}_(mc|gen)){NOMINAL}",
-    rf"{ANY}generator_{W}{NOMINAL}",
+# Only such a name says that the weight includes its scale factors.
+FULL = "(total|tot|final|full)"
+FULL_WEIGHT = rf"((event|evt)_)?({FULL}_((event|evt)_)?{W}|{W}_{FULL}){NOMINAL}"
+PLAIN_WEIGHT = rf"(f_)?(weight|wgt)s?{NOMINAL}|{FULL_WEIGHT}"
+EVENT_WEIGHT = (
+    rf"{PLAIN_WEIGHT}|{ANY}{W}_(mc|gen){NOMINAL}|(event_info|sample)_{W}{NOMINAL}"
+    rf"|{ANY}(events?|evt|total|final|generator|(mc|gen)(_(event|evt))?)_{W}{NOMINAL}"
 )
 CORRECTIONS = "pu|pile_up|b_tag|jvt|trig(ger)?|lep(ton)?|pdf|scale|xsec|xs|lumi|ps|norm"
 CORRECTION = rf"{ANY}({CORRECTIONS}|sf|lhe){REST}"

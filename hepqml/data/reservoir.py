@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-
-from hepqml.data.table import Batch, take
 
 
 @dataclass
@@ -13,9 +12,9 @@ class Piece:
     """What is kept of one batch."""
 
     file: str
-    features: Batch
-    meta: Batch
-    extras: Batch  # those of label, weight, image and rank that there are
+    features: dict[str, Any]
+    meta: dict[str, Any]
+    extras: dict[str, Any]  # those of label, weight, image and rank that there are
 
     def __len__(self) -> int:
         return len(self.meta["row"])
@@ -25,9 +24,8 @@ class Piece:
         return np.asarray(self.extras["weight"] if "weight" in self.extras else np.ones(len(self)))
 
     def take(self, rows: np.ndarray) -> "Piece":
-        return Piece(
-            self.file, *(take(batch, rows) for batch in (self.features, self.meta, self.extras))
-        )
+        parts = (self.features, self.meta, self.extras)
+        return Piece(self.file, *({name: x[rows] for name, x in part.items()} for part in parts))
 
 
 @dataclass
@@ -49,25 +47,17 @@ class Reservoir:
     sums: np.ndarray = field(default_factory=lambda: np.zeros(3))
 
     @property
-    def keeps_all(self) -> bool:
-        return self.limit is None and not self.streams
-
-    @property
     def room(self) -> float:
         """How many more events are wanted. A draw needs to see them all."""
         return math.inf if self.limit is None or self.random else self.limit - self.size
 
     def ranks(self, count: int) -> np.ndarray:
-        self.ranked += count
-        return (
-            self.random.random(count)
-            if self.random
-            else np.arange(self.ranked - count, self.ranked)
-        )
+        start, self.ranked = self.ranked, self.ranked + count
+        return self.random.random(count) if self.random else start + np.arange(count)
 
-    def expect(self, count: int) -> None:
+    def expect(self, count: int | None) -> None:
         """So many events are about to come, which bounds the ranks that can stay."""
-        if self.random and self.limit:
+        if self.random and self.limit and count:
             # Ten standard deviations more than are needed lie below the bound.
             self.worst = min(self.worst, (self.limit + 10 * self.limit**0.5 + 100) / count)
 

@@ -1,9 +1,9 @@
 """One pass over one table: its layout, roles, missing values and cuts, a batch at a time."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,21 +12,30 @@ from tqdm import tqdm
 
 from hepqml._support.validation import listed, require_columns
 from hepqml.data.events import Events, Origin
-from hepqml.data.expressions import formula, with_definitions
-from hepqml.data.formats import NoEvents, open_table
+from hepqml.data.expressions import with_definitions
+from hepqml.data.formats import File
 from hepqml.data.formats.arrays import memory_table
-from hepqml.data.layouts import apply_layout, known_keys
+from hepqml.data.layouts import apply_layout
 from hepqml.data.missing import Placeholders
-from hepqml.data.names import is_identifier
 from hepqml.data.reservoir import Piece, Reservoir
-from hepqml.data.roles import assign_roles
+from hepqml.data.roles import Roles, assign_roles, sentences
 from hepqml.data.sources import Item
-from hepqml.data.table import IMAGE, ROW, Batch, Column, Table, spelling, take
-from hepqml.data.values import as_labels, as_numbers, refuse_thousands
+from hepqml.data.table import (
+    IMAGE,
+    ROW,
+    Batch,
+    Column,
+    NoEvents,
+    Table,
+    batch_size,
+    parts,
+    spelling,
+)
+from hepqml.data.values import as_numbers
 from hepqml.errors import InputError
 
 PROGRESS_DELAY = 3.0  # seconds
-RANK, LABEL = "\0rank", "\0label"  # they travel in a batch as ROW does
+RANK = Column("rank")  # it travels in a batch as ROW does
 IMAGE_STEP = 2000
 LARGEST_BATCH = 1 << 26  # cells; a longer read should show progress
 
@@ -38,263 +47,160 @@ class Shared:
     first: str = ""
     features: list[str] = field(default_factory=list)
     labelled: bool = False
-    placeholders: dict[Column, set[float]] = field(default_factory=dict)
+    placeholders: dict[str, set[float]] = field(default_factory=dict)
 
-
-@contextmanager
-def naming_errors(file: str) -> Iterator[None]:
-    """Name the file in any error. Each library has its own error for a file that it cannot read."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from error.__cause__
-    except MemoryError:
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:200]
-        raise InputError(
-            f"{file}: it cannot be read ({type(error).__name__}: {cause}). Check that it is not "
-            "truncated or corrupted"
-        ) from error
-
-
-def events_table(events: Events) -> Table:
-    extras = {"label": events.labels, "weight": events.weights}
-    meta = events.meta.drop(columns=[*events.features, *extras], errors="ignore")
-    frame = pd.concat([part.reset_index(drop=True) for part in (events.features, meta)], axis=1)
-    table = memory_table(frame.assign(**{n: v for n, v in extras.items() if v is not None}))
-    roles = {name: values is not None and name for name, values in extras.items()}
-    features = table.names[: events.features.shape[1]]
-    return table.but(features=features, meta={name: name for name in meta}, missing=False, **roles)
+    def match(self, file: str, roles: Roles) -> dict[str, Column]:
+        """Return a file's features, under the names as the first file spells them."""
+        names, labelled = list(roles.features), bool(roles.label)
+        if not self.first:
+            self.first, self.features, self.labelled = file, names, labelled
+        if labelled != self.labelled:
+            raise InputError(
+                f"it has {'labels' if labelled else 'no labels'}, unlike {self.first}. List "
+                "each file as {path: ..., label: 0 or 1}, or ignore all labels with label=False"
+            )
+        if names != self.features:
+            spelt = [spelling(name, self.features) or name for name in names]
+            names = spelt if len(set(spelt)) == len(names) else names
+            require_columns(pd.DataFrame(columns=names), self.features, "this file", self.first)
+        return dict(zip(names, roles.features.values(), strict=True))
 
 
 class Scan:
     """Iterating over it gives what is kept of each batch. The reservoir says what is wanted."""
 
-    table: Table
-
     def __init__(self, item: Item, shared: Shared, reservoir: Reservoir):
         self.item, self.options, self.shared, self.reservoir = item, item.options, shared, reservoir
-        path = item.content if isinstance(item.content, Path) else None
-        self.origin = Origin(item.name, "table", path)
-        self.seen = self.examined = self.removed = self.other_class = 0
+        self.origin = Origin(item.name, "table", item.path)
+        self.seen = self.examined = self.removed = 0
         self.empty = ""  # why the table has no events
-        self.settled = self.commas = False  # whether the roles are fixed, and commas mark decimals
-        self.spellings: set[str] = set()
         self.classes: set[int] = set()
 
     def __iter__(self) -> Iterator[Piece]:
-        with naming_errors(self.item.file), ExitStack() as stack:
-            try:
-                self.open(stack)
-                yield from self.pieces()
-                # These hold the library's view of the file, which is large for a wide tree.
-                self.table = self.table.but(read=None, builder=None)
-            except NoEvents as error:
-                self.empty = f"{self.item.file}: {error}"
+        try:
+            with ExitStack() as stack:
+                yield from self.pieces(self.open(stack))
+        except NoEvents as error:
+            self.empty = f"{self.item.file}: {error}"
+        except InputError as error:
+            raise InputError(f"{self.item.file}: {error}") from error.__cause__
+        except MemoryError:
+            raise
+        except Exception as error:  # each library has its own error for a file that it cannot read
+            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+            advice = "Check that it is not truncated or corrupted"
+            raise InputError(f"{self.item.file}: it cannot be read ({cause}). {advice}") from error
 
-    def open(self, stack: ExitStack) -> None:
+    def open(self, stack: ExitStack) -> Table:
         content, options = self.item.content, self.options
-        if isinstance(content, Path):
-            table = open_table(content, options.key, known_keys(), stack)
+        if self.item.path:
+            table = stack.enter_context(File(self.item.path, options.key)).table()
         else:
-            table = events_table(content) if isinstance(content, Events) else memory_table(content)
-        require_rows(table, table.size)
+            table = memory_table(content)
+        if table.size == 0:
+            raise NoEvents(f"it holds no events; {table.offer()}")
         if not isinstance(content, Events):
             table, layout = apply_layout(table, options)
-            described = f"{table.format}, {layout.description}"
-            self.origin = replace(
-                self.origin, layout=layout.name, record=table.record, description=described
-            )
-        self.table = table = with_definitions(table, options.define)
-        self.roles = roles = assign_roles(table, options)
-        self.own_cut, self.cut = (
-            formula(table, cut, "cut") if cut else None for cut in (options.own_cut, options.cut)
-        )
-        self.built = set(table.builder.outputs if table.builder else ())
-        features, asked = set(roles.features.values()), map(roles.meta.get, options.meta)
-        weights = self.stored(roles.weight)
-        computed = [c for c in (self.own_cut, self.cut, roles.label) if c and c.expression]
-        measured = [
-            column
-            for column in self.stored(*roles.features.values(), *asked, *computed)
-            if column in features
-            or not (column in (roles.label, *weights) or is_identifier(column.name))
-        ]
-        known = self.shared.placeholders
-        self.missing = Placeholders(table, measured, weights, options.missing, known)
+            known, text = self.origin, f"{table.format}, {layout.description}"
+            self.origin = replace(known, layout=layout.name, record=table.record, description=text)
+        return with_definitions(table, options.define)
 
-    def stored(self, *columns: Column | None) -> list[Column]:
-        """Return the columns of the file that these are made from."""
-        parts = dict.fromkeys(part for column in columns if column for part in column.parts())
-        return [part for part in parts if not part.expression and part.name not in self.built]
-
-    def pieces(self) -> Iterator[Piece]:
-        table, reservoir, roles = self.table, self.reservoir, self.roles
-        builder = table.builder
-        columns = (*roles.features.values(), *roles.meta.values(), self.own_cut, self.cut)
-        self.names = [column.name for column in self.stored(roles.label, roles.weight, *columns)]
-        classes = self.options.only_label not in (None, self.options.own_label)
-        filters = bool(self.cut or self.own_cut or classes or (builder and builder.selects))
+    def pieces(self, table: Table) -> Iterator[Piece]:
+        reservoir, builder = self.reservoir, table.builder
+        self.roles = roles = assign_roles(table, self.options)
+        self.notes = table.notes
+        self.missing = Placeholders(table, roles, self.options.missing, self.shared.placeholders)
+        image = table.column(IMAGE) if self.options.images else None
+        extras = {"label": roles.label, "weight": roles.weight, IMAGE: image}
+        used = [*extras.values(), *roles.features.values(), *roles.meta.values(), *roles.cuts]
+        needed = [ROW, RANK, *parts(used), *(column.with_placeholders for column in roles.measured)]
+        filters = any(roles.cuts) or bool(builder and builder.selects)
         # A draw passes over the events that cannot stay, unless they count towards `removed`.
-        self.skips = bool(reservoir.random) and (not filters or bool(builder and builder.clusters))
-        if builder:
-            names, step = [*self.names, *builder.inputs], builder.step
-        elif self.options.images:
-            names, step = [*self.names, IMAGE], IMAGE_STEP
-        else:
-            names, step = self.names, table.step(len(self.names))
-            if reservoir.keeps_all and not filters:
-                # Memory must hold it all anyway. An array read in one batch need not be copied.
-                whole = table.raw and (table.size or 0) * len(names) <= LARGEST_BATCH
-                step = LARGEST_BATCH if whole else 8 * step
+        skips = reservoir.random and (not filters or (builder and builder.clusters))
+        width = len(roles.features) + len(roles.meta) + 1
+        step = builder.step if builder else IMAGE_STEP if image else batch_size(width)
+        if not (reservoir.limit or reservoir.streams or filters or builder or image):
+            # Memory must hold it all anyway. An array read in one batch need not be copied.
+            step = LARGEST_BATCH // width if table.raw else 8 * step
         if not filters:
             step = int(min(step, max(reservoir.room, 1000)))
-            if table.size:
-                reservoir.expect(table.size)
+            reservoir.expect(table.size)
 
-        batches: Any = table.read(list(dict.fromkeys(names)), step)
-        progress = tqdm(
-            desc=self.item.name, total=table.size, unit=" events", unit_scale=True,
-            delay=PROGRESS_DELAY, leave=False,
-        )  # fmt: skip
-        with closing(batches), progress:
+        batches: Any = table.batches([*used, *(builder.inputs if builder else ())], step)
+        with closing(batches), progress_bar(desc=self.item.name, total=table.size) as progress:
             for batch in batches:
-                self.seen += len(batch[ROW])
-                progress.update(len(batch[ROW]))
-                if (piece := self.kept(batch)) is not None:
-                    yield piece
+                names = self.shared.match(self.item.file, roles)
+                self.seen += batch.size
+                progress.update(batch.size)
+                self.missing.replace(batch, table)
+                if reservoir.limit:
+                    batch[RANK], extras["rank"] = reservoir.ranks(batch.size), RANK
+                if skips:
+                    batch = batch.take(np.flatnonzero(batch[RANK] <= reservoir.worst))
+                if batch.size:
+                    kept = self.kept(batch, selected(batch, table, needed))
+                    yield self.piece(kept, names, extras)
                 if reservoir.room <= 0:
                     break
-        require_rows(table, self.seen)
 
-    def kept(self, batch: Batch) -> Piece | None:
-        reservoir, size = self.reservoir, len(batch[ROW])
-        if self.table.format == "text":
-            numbers = [batch[column.name] for column in self.missing.stated]
-            self.commas = refuse_thousands(numbers, self.table.semicolons, self.commas)
-        self.missing.replace(batch, self.table)
-        if reservoir.limit:
-            batch[RANK] = reservoir.ranks(size)
-        if self.skips:
-            rows = np.flatnonzero(batch[RANK] <= reservoir.worst)
-            if self.settled and not len(rows):
-                return None
-            batch = take(batch, rows if len(rows) else np.arange(1))
-        selected = self.selected(batch)
-        if not self.settled:
-            self.settle(selected)
-        chosen = passing(selected, self.own_cut)
-        passed = passing(chosen, self.cut)
-        wanted = self.of_wanted_class(passed)
-        stages = [batch, chosen, passed, wanted]
-        if len(wanted[ROW]) >= reservoir.room:  # events after the last one wanted do not count
+    def kept(self, batch: Batch, selected: Batch) -> Batch:
+        """Apply the cuts, and count what each removes."""
+        reservoir, label, weight = self.reservoir, self.roles.label, self.roles.weight
+        *stages, wanted = batch, *accumulate(self.roles.cuts, passing, initial=selected)
+        if wanted.size >= reservoir.room:  # events after the last one wanted do not count
             last = wanted[ROW][int(reservoir.room) - 1]
-            stages = [take(stage, stage[ROW] <= last) for stage in stages]
-        counts = [len(stage[ROW]) for stage in stages]
-        self.examined += counts[0]
-        self.removed += counts[0] - counts[2]
-        self.other_class += counts[2] - counts[3]
+            *stages, wanted = (stage.take(stage[ROW] <= last) for stage in (*stages, wanted))
+        batch, _, chosen, passed = stages
+        self.examined += batch.size
+        self.removed += batch.size - passed.size
         if reservoir.is_process:
-            reservoir.sums += [np.nansum(self.weights(stages[i])) for i in (0, 1, 3)]
-        wanted = stages[-1]
-        if counts[-1]:
-            self.classes |= {wanted[LABEL].min(), wanted[LABEL].max()} if LABEL in wanted else {0}
-        if reservoir.random:
-            wanted = take(wanted, wanted[RANK] <= reservoir.worst)
-        return self.piece(wanted)
+            counted = (batch, chosen, wanted)
+            reservoir.sums += [np.nansum(x[weight]) if weight else x.size for x in counted]
+        if wanted.size:
+            self.classes |= {wanted[label].min(), wanted[label].max()} if label else {0}
+        return wanted.take(wanted[RANK] <= reservoir.worst) if reservoir.random else wanted
 
-    def selected(self, batch: Batch) -> Batch:
-        if not (builder := self.table.builder):
-            return batch
-        rows, built = builder.build(batch)
-        unwanted = set(builder.inputs) - set(self.names)
-        return take({name: batch[name] for name in batch.keys() - unwanted}, rows) | built
-
-    def of_wanted_class(self, batch: Batch) -> Batch:
-        """Add the labels to a batch, and keep the class that `only_label` asks for."""
-        label, given, wanted = self.roles.label, self.options.own_label, self.options.only_label
-        if given is not None:
-            self.spellings.update(pd.unique(label.of(batch)) if label and not self.own_cut else ())
-            if len(self.spellings) > 1:
-                raise InputError(f"it is given the label {given}, but has both of its own")
-            batch[LABEL] = np.full(len(batch[ROW]), given)
-        elif label:
-            batch[LABEL] = as_labels(label.of(batch), str(label), self.spellings)
-        if wanted is None or LABEL not in batch:
-            return batch
-        return take(batch, batch[LABEL] == wanted)
-
-    def weights(self, batch: Batch) -> np.ndarray:
-        if not (weight := self.roles.weight):
-            return np.ones(len(batch[ROW]))
-        if built := {part.name for part in weight.parts()} & self.built - batch.keys():
-            raise InputError(
-                f"in a mixture the weight cannot depend on {listed(built)}, which the events that "
-                "fail the layout's selection do not have"
-            )
-        return as_numbers(weight.of(batch), str(weight)).astype(float)
-
-    def piece(self, batch: Batch) -> Piece:
-        roles = self.roles
-        extras = {name[1:]: batch[name] for name in (RANK, LABEL) if name in batch}
-        if roles.weight:
-            extras["weight"] = self.weights(batch)
-            if len(wrong := batch[ROW][~np.isfinite(extras["weight"])]):
-                raise InputError(f"the weight {roles.weight} is not finite in row {listed(wrong)}")
-        if self.options.images:
-            extras[IMAGE] = batch[IMAGE]
-        features = {name: as_numbers(c.of(batch), name) for name, c in roles.features.items()}
-        meta = {"row": batch[ROW]} | {name: column.of(batch) for name, column in roles.meta.items()}
+    def piece(self, batch: Batch, names: dict[str, Column], extras: dict[str, Any]) -> Piece:
+        roles, weight = self.roles, self.roles.weight
+        if weight and (rows := listed(batch[ROW][~np.isfinite(batch[weight])])):
+            raise InputError(f"the weight {weight.name} is not finite in row {rows}")
+        features = {name: as_numbers(batch[column], name) for name, column in names.items()}
+        # These two tell where an event is now, whatever its file remembers. `Events` know better.
+        taken = () if isinstance(self.item.content, Events) else ("file", "row")
+        meta = {name + "_in_file" * (name in taken): batch[c] for name, c in roles.meta.items()}
         if self.options.name:
-            meta.setdefault("process", np.full(len(batch[ROW]), self.options.name, object))
-        return Piece(self.item.file, features, meta, extras)
+            meta.setdefault("process", np.full(batch.size, self.options.name, object))
+        values = {name: batch[column] for name, column in extras.items() if column}
+        return Piece(self.item.file, features, {"row": batch[ROW]} | meta, values)
 
-    def settle(self, batch: Batch) -> None:
-        """With the first values in hand, fix the roles, and match them to the first file's."""
-        shared, roles, self.settled = self.shared, self.roles.settled(batch, self.options), True
-        if not isinstance(self.item.content, Events):
-            # These two tell where an event is now, whatever its file remembers.
-            meta = {f"{n}_in_file" if n in ("file", "row") else n: c for n, c in roles.meta.items()}
-            roles = replace(roles, meta=meta)
-        labelled = bool(roles.label) or self.options.own_label is not None
-        if not shared.first:
-            shared.first, shared.labelled = self.item.file, labelled
-            shared.features = list(roles.features)
-        if labelled != shared.labelled:
-            raise InputError(
-                f"it has {'labels' if labelled else 'no labels'}, unlike {shared.first}. List "
-                "each file as {path: ..., label: 0 or 1}, or ignore all labels with label=False"
-            )
-        own, exact = list(roles.features), set(shared.features)
-        renamed = {
-            name if name in exact else spelling(name, shared.features) or name: column
-            for name, column in roles.features.items()
-        }
-        if renamed.keys() != exact or len(own) > len(exact):
-            frame = pd.DataFrame(columns=list(renamed) if len(renamed) == len(own) else own)
-            require_columns(frame, shared.features, "this file", shared.first)
-        self.roles = replace(roles, features=renamed)
-
-    def origins(self, removed: int) -> list[Origin]:
-        """Describe what has been read, with this many events removed."""
+    def origins(self, counted: int = 0) -> list[Origin]:
+        """Describe what has been read. So many of the events removed were `counted` before."""
         if isinstance(self.item.content, Events):
             first, *others = self.item.content.origins or [self.origin]
-            return [replace(first, removed=first.removed + removed), *others]
-        if not self.settled:
-            return [replace(self.origin, notes=("It holds no events.",) * bool(self.empty))]
-        notes = [*self.table.notes, *self.roles.notes, *self.table.late_notes]
-        if self.skips and self.removed and self.examined < self.seen:
-            notes.append(f"The events removed are counted among the {self.examined:,} examined.")
-        roles = [] if self.table.record else self.roles.sentences(self.options)
+            return [replace(first, removed=first.removed + self.removed - counted), *others]
+        if not self.seen:
+            return [replace(self.origin, notes=("It holds no events.",))]
+        notes = tuple(self.notes)
+        if self.reservoir.random and self.removed and self.examined < self.seen:
+            notes += (f"The events removed are counted among the {self.examined:,} examined.",)
+        roles = [] if self.origin.record else sentences(self.roles, self.options)
         roles += self.missing.sentences()
-        return [replace(self.origin, removed=removed, notes=tuple(notes), roles=tuple(roles))]
+        return [replace(self.origin, removed=self.removed - counted, notes=notes, roles=(*roles,))]
 
 
-def require_rows(table: Table, count: int | None) -> None:
-    if count == 0:
-        raise NoEvents(f"it holds no events; its columns are {listed(table.names) or 'none'}")
+def progress_bar(**about: Any) -> Any:
+    return tqdm(unit=" events", unit_scale=True, delay=PROGRESS_DELAY, leave=False, **about)
+
+
+def selected(batch: Batch, table: Table, needed: list[Column]) -> Batch:
+    """Return the events that pass the layout's selection, with the columns that it builds."""
+    if not (builder := table.builder):
+        return batch
+    rows, built = builder.build(*(batch[column] for column in builder.inputs))
+    others = Batch({column: batch[column] for column in needed if column in batch})
+    outputs = {column: np.asarray(built[column.name]) for column in table.outputs}
+    return Batch(others.take(np.asarray(rows)) | outputs)
 
 
 def passing(batch: Batch, cut: Column | None) -> Batch:
-    return take(batch, np.flatnonzero(cut.of(batch))) if cut else batch
+    return batch.take(np.flatnonzero(batch[cut])) if cut else batch

@@ -1,24 +1,23 @@
 """What a user may give as a source, resolved into files that each have their options."""
 
 import glob
-import math
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
+from yaml import YAMLError
 
+from hepqml._support.strict_yaml import read_yaml
 from hepqml._support.validation import listed
 from hepqml.data.events import Events
 from hepqml.data.sample_file import shipped_samples
 from hepqml.data.table import Choice, column_names
-from hepqml.data.values import CLASSES
 from hepqml.errors import InputError
 
 SHARES = ("cross_section", "fraction")
@@ -46,76 +45,69 @@ class Options:
     own_cut: str | None = None
     own_label: int | None = None
     name: str | None = None
+    cross_section: float = 0
+    fraction: float = 0
 
     def __post_init__(self) -> None:
-        if self.columns is not None:
-            self.columns = column_names(
-                self.columns if is_list_like(self.columns) else [self.columns]
-            )
-            if not self.columns:
-                raise InputError("columns is empty; None takes every feature")
+        self.columns = None if self.columns is None else column_names(several(self.columns))
+        if self.columns == []:
+            raise InputError("columns is empty; None takes every feature")
         if self.only_label not in (None, 0, 1):
             raise InputError(f"only_label must be 0 or 1, not {self.only_label!r}")
-        self.meta = [self.meta] if isinstance(self.meta, str) else list(self.meta or ())
-        self.define = definitions(self.define)
+        self.meta, self.define = several(self.meta or ()), definitions(self.define)
+
+
+def several(given: Any) -> list[Any]:
+    return list(given) if pd.api.types.is_list_like(given) else [given]
 
 
 def definitions(define: Any) -> list[tuple[str, Any]]:
     """Return pairs of a name and an expression, from a dictionary or from texts `name = ...`."""
-    items = define.items() if isinstance(define, Mapping) else define or []
-    pairs = []
-    for item in items if is_list_like(items) else [items]:
-        name, *rest = item if isinstance(item, tuple) else str(item).split("=", 1)
-        if not rest or not str(name).strip():
-            raise InputError(
-                f"define takes a name and an expression, as in ht=pt1+pt2, not {item!r}"
-            )
-        pairs.append((str(name).strip(), rest[0]))
-    return pairs
+    items = several(define.items() if isinstance(define, Mapping) else define or ())
+    pairs = [item if isinstance(item, tuple) else str(item).split("=", 1) for item in items]
+    if wrong := [pair for pair in pairs if len(pair) < 2 or not str(pair[0]).strip()]:
+        raise InputError(f"define takes a name and an expression, as in ht=pt1+pt2, not {wrong[0]}")
+    return [(str(name).strip(), text) for name, text in pairs]
 
 
 class Item(NamedTuple):
     """One table to read."""
 
-    content: Any  # a Path, Events, or a DataFrame or an array in memory
+    path: Path | None
+    content: Any  # if it is in memory: Events, a DataFrame or an array
     file: str  # as the user wrote it
     name: str  # with no folder
     options: Options
 
 
-@dataclass(frozen=True)
-class Part:
-    """One entry of a list. In a mixture it is one process, in however many files."""
-
-    items: list[Item]
-    cross_section: float | None = None
-    fraction: float | None = None
-
-
-def resolve(source: Any, options: Options) -> list[Part]:
-    parts = [part(entry, options) for entry in entries(source)]
-    if not parts:
+def resolve(source: Any, options: Options) -> list[list[Item]]:
+    """Return the tables of each entry of a list. In a mixture, an entry is one process."""
+    parts = []
+    for entry in entries(source):
+        given = entry if isinstance(entry, Mapping) else {"path": entry}
+        own = own_options(given, options)
+        parts.append([item for path in entries(given["path"]) for item in items(path, own)])
+    if not parts or not all(parts):
         raise InputError("the list of sources is empty")
-    if len({(p.cross_section is None, p.fraction is None) for p in parts}) > 1:
+    if len({(not p[0].options.cross_section, not p[0].options.fraction) for p in parts}) > 1:
         raise InputError("give every entry of a mixture a cross_section, or every one a fraction")
-    seen = set()
-    for item in (item for p in parts for item in p.items if isinstance(item.content, Path)):
-        if (same := (item.content.resolve(), item.options.key, item.options.own_cut)) in seen:
+    seen: dict[Any, Item] = {}
+    for item in (item for part in parts for item in part):
+        same = item.path and (item.path.resolve(), item.options.key, item.options.own_cut)
+        if same and seen.setdefault(same, item) is not item:
             raise InputError(f"{item.file} is listed twice, which would repeat its events")
-        seen.add(same)
     return parts
 
 
 def files(source: Any) -> list[Path]:
     """Return the path of each file of a source."""
-    contents = (item.content for p in resolve(source, Options()) for item in p.items)
-    return list(dict.fromkeys(content for content in contents if isinstance(content, Path)))
+    return list({item.path: 0 for part in resolve(source, Options()) for item in part if item.path})
 
 
 def name_of(source: Any) -> str:
     """Return a short name for a source: that of its entry, or of its first file and its tree."""
     names = []
-    for item in (item for p in resolve(source, Options()) for item in p.items):
+    for item in (item for part in resolve(source, Options()) for item in part):
         origins = item.content.origins if isinstance(item.content, Events) else ()
         stems = [Path(re.split("[/:]", origin.name)[0]).stem for origin in origins or [item]]
         tree = f":{item.options.key}" * bool(item.options.key and item.options.key != "/")
@@ -127,10 +119,6 @@ def name_of(source: Any) -> str:
 def entries(source: Any) -> list[Any]:
     """Flatten a list of sources. On the command line, an entry or a list is text in YAML."""
     if isinstance(source, str) and source.startswith(("{", "[")) and source.endswith(("}", "]")):
-        from yaml import YAMLError
-
-        from hepqml._support.strict_yaml import read_yaml
-
         try:
             source = read_yaml(source)
         except YAMLError:
@@ -143,9 +131,8 @@ def entries(source: Any) -> list[Any]:
     return [source]
 
 
-def part(entry: Any, options: Options) -> Part:
-    if not isinstance(entry, Mapping):
-        return Part(items(entry, options))
+def own_options(entry: Mapping[str, Any], options: Options) -> Options:
+    """Return the options of the whole source, changed by those of one entry."""
     if "path" not in entry or entry.keys() - ENTRY_KEYS or entry.keys() >= {*SHARES}:
         raise InputError(
             f"an entry of a list has a path, and may have {', '.join(ENTRY_KEYS[1:-2])}, and "
@@ -153,36 +140,32 @@ def part(entry: Any, options: Options) -> Part:
         )
     own = {name: entry[name] for name in OWN_OPTIONS if entry.get(name) is not None}
     # In an entry, a number is the label or weight of every event, and not a column's position.
-    if (label := CLASSES.get(str(own.get("label")).lower().removesuffix(".0"))) is not None:
-        del own["label"]
-    elif isinstance(own.get("label"), Real):
-        raise InputError(f"the label of an entry must be 0 or 1, not {own['label']!r}")
-    if isinstance(own.get("weight"), Real) and own["weight"] is not False:
-        own["weight"] = str(float(own["weight"]))
-    own |= {"define": definitions(entry.get("define")) + options.define, "own_label": label}
-    own |= {"own_cut": entry.get("cut"), "name": entry.get("name") and str(entry["name"])}
-    found = [
-        item for path in entries(entry["path"]) for item in items(path, replace(options, **own))
-    ]
-    if not found:
-        raise InputError("the list of paths in an entry is empty")
-    shares = {}
+    label, weight = (number(own.get(name)) for name in ("label", "weight"))
+    if label is not None:
+        if label not in (-1, 0, 1):
+            raise InputError(f"the label of an entry must be 0 or 1, not {own['label']!r}")
+        own |= {"label": options.label, "own_label": int(label == 1)}
+    if weight is not None:
+        own["weight"] = str(weight)
     for name in entry.keys() & SHARES:
-        try:
-            shares[name] = float(entry[name])  # YAML reads 1e5 as text
-        except (TypeError, ValueError):
-            shares[name] = math.nan
-        if not 0 < shares[name] < math.inf:
-            raise InputError(
-                f"{found[0].file}: its {name} must be a positive number, not {entry[name]!r}"
-            )
-    return Part(found, **shares)
+        own[name] = number(entry[name]) or 0
+        if not 0 < own[name] < np.inf:
+            raise InputError(f"the {name} must be a positive number, not {entry[name]!r}")
+    own |= {"own_cut": entry.get("cut"), "name": entry.get("name") and str(entry["name"])}
+    return replace(options, define=definitions(entry.get("define")) + options.define, **own)
+
+
+def number(value: Any) -> float | None:
+    """Return the number that a value or a text is. False is no number, but stands for none."""
+    with suppress(TypeError, ValueError):
+        return None if value is False else float(value)
+    return None
 
 
 def items(source: Any, options: Options) -> list[Item]:
     kind = type(source)
     if isinstance(source, pd.DataFrame | Events | np.ndarray) or "awkward" in kind.__module__:
-        return [Item(source, kind.__name__, options.name or kind.__name__, options)]
+        return [Item(None, source, kind.__name__, options.name or kind.__name__, options)]
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             "a source is a shipped sample's name, a path, a glob, a DataFrame, an array or a list "
@@ -190,23 +173,18 @@ def items(source: Any, options: Options) -> list[Item]:
         )
     shipped = shipped_samples()
     if isinstance(source, str) and source in shipped:
-        return [Item(shipped[source], source, options.name or source, options)]
-    found = matching(source)
-    pattern, colon, key = str(source).rpartition(":")
-    if not found and pattern and (found := matching(pattern)):
-        options = replace(options, key=key)
-    else:
-        colon = key = ""
+        return [Item(shipped[source], None, source, options.name or source, options)]
+    found, tree = matching(source), ""
+    pattern, _, key = str(source).rpartition(":")
+    if not found and pattern:
+        found, tree, options = matching(pattern), f":{key}", replace(options, key=key)
     if not found:
         hint = f"; the shipped samples are {', '.join(shipped)}" * str(source).isidentifier()
         raise InputError(f"{source}: no such file{hint}")
     # The files of a data set often have one name, and differ in their folders.
     folder = Path(source).expanduser()
-    names = (f.relative_to(folder.parent) if folder.is_dir() else f.name for f in found)
-    return [
-        Item(file, f"{file}{colon}{key}", options.name or f"{name}{colon}{key}", options)
-        for file, name in zip(found, names, strict=True)
-    ]
+    names = {f: str(f.relative_to(folder.parent if folder.is_dir() else f.parent)) for f in found}
+    return [Item(f, None, f"{f}{tree}", options.name or names[f] + tree, options) for f in found]
 
 
 def matching(pattern: str | os.PathLike[str]) -> list[Path]:

@@ -1,29 +1,109 @@
-"""What every format and layout reduces to: named columns that are read a batch at a time."""
+"""What every format and layout reduces to: named columns that are read a batch at a time.
+
+A column is either stored in the file, or a formula of other columns. That one idea serves a
+layout's new names and features, the entries of a list, and every step of a user's expression.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from itertools import groupby
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from hepqml._support.validation import listed
-from hepqml.data.values import element
+from hepqml.data.values import ak, as_lists, plain
 from hepqml.errors import InputError
 
-Batch = dict[Any, Any]  # columns of equal length, and ROW
 Choice = str | int | None  # a column's name or position; False for none
-ROW = "\0row"  # each event's position in its file; no real column has this name
-ARRAY = "\0array"  # a table that is one array gives it whole under this name
-STORED = "\0stored"  # with a column, the key of its values before placeholders became NaN
 IMAGE = "image"
 BATCH_CELLS = 1 << 20
 
 
-def take(batch: Batch, rows: Any) -> Batch:
-    return {name: values[rows] for name, values in batch.items()}
+class NoEvents(InputError):
+    """A file is valid but empty, as that of a job in which no event passed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str  # empty for a step of a calculation, whose values are not kept
+    formula: Callable[..., Any] | None = None  # it gets the values of `inputs`
+    inputs: Sequence["Column"] = ()
+    depth: int = 0  # 1 for lists, 2 for lists of lists, and so on
+    opaque: bool = False  # only its values show whether they are numbers, text or lists
+    entries: dict[int, "Column"] = field(default_factory=dict, init=False)
+
+    def entry(self, position: int) -> "Column":
+        """Return the column of one entry of each list, with NaN where the list is too short."""
+
+        def pick(lists: Any) -> Any:
+            return plain(ak.firsts(as_lists(lists, self.name)[:, position : position + 1]))
+
+        new = Column(f"{self.name}[{position}]", pick, [self], max(self.depth - 1, 0), self.opaque)
+        return self.entries.setdefault(position, new)
+
+    def alias(self, name: str) -> "Column":
+        return Column(name, lambda values: values, [self], self.depth, self.opaque)
+
+    @cached_property
+    def with_placeholders(self) -> "Column":
+        """The column as it was before its placeholders became NaN."""
+        return Term(self.name, lambda values: values, [self])
+
+
+class Term(Column):
+    """A column that is computed after placeholders have become NaN, as an expression is."""
+
+
+ROW = Column("row")  # each event's position in its file
+ARRAY = Column("\0array", depth=1)  # a table that is one array also gives it whole
+
+
+def parts(columns: Iterable[Column | None], inside: type = Column) -> list[Column]:
+    """Return these columns and all that they are computed from, looking `inside` only one kind."""
+    found: dict[Column, None] = {}
+    for column in filter(None, columns):
+        inner = parts(column.inputs, inside) if isinstance(column, inside) else []
+        found |= dict.fromkeys([column, *inner])
+    return list(found)
+
+
+class Batch(dict[Column, Any]):
+    """The values of some events. A column with a formula is computed when it is first asked for."""
+
+    def __missing__(self, column: Column) -> Any:
+        if not column.formula:
+            raise InputError(f"events that fail the layout's selection have no {column.name}")
+        values = column.formula(*(self[used] for used in column.inputs))
+        if column.name:
+            is_constant = getattr(values, "ndim", 0) == 0
+            self[column] = values = np.full(self.size, values) if is_constant else values
+        return values
+
+    @property
+    def size(self) -> int:
+        return len(self[ROW])
+
+    def take(self, rows: Any) -> "Batch":
+        return Batch({column: values[rows] for column, values in self.items()})
+
+
+class Builder(NamedTuple):
+    """Makes columns from particles, and may reject events."""
+
+    # Given the values of `inputs`: the positions of the events that pass, and their `outputs`.
+    build: Callable[..., tuple[Any, Any]]
+    inputs: Sequence[Column]
+    outputs: Sequence[str]
+    step: int  # events a batch
+    selects: bool = True  # it rejects a sizeable share of events
+    clusters: bool = False  # too slow to run on events that a draw would discard
+
+
+def batch_size(width: int) -> int:
+    """Return the number of events in a batch of so many columns."""
+    return max(BATCH_CELLS // width, 1)
 
 
 def positional(count: int) -> list[str]:
@@ -40,166 +120,119 @@ def column_names(headings: Iterable[object]) -> list[str]:
     return names
 
 
-def spelling(name: str, names: Sequence[str]) -> str | None:
+def spelling(name: str, names: Collection[str]) -> str | None:
     """The one of `names` that is `name`, perhaps in another letter case."""
     alike = [name] if name in names else [n for n in names if n.lower() == name.lower()]
     return alike[0] if len(alike) == 1 else None
 
 
-class Column(NamedTuple):
-    """A stored or a computed column, or one entry of each of its lists."""
-
-    name: str
-    positions: tuple[int, ...] = ()  # one for each level of the lists
-    expression: Any = None
-    inputs: tuple[tuple[str, "Column"], ...] = ()  # under the names that the expression uses
-
-    def __str__(self) -> str:
-        return self.name + "".join(f"[{position}]" for position in self.positions)
-
-    @property
-    def key(self) -> Any:
-        """Where a batch holds its values, once they are known."""
-        return self if self.positions or self.expression else self.name
-
-    def of(self, batch: Batch, stored: bool = False) -> Any:
-        """Return its values in a batch. With `stored`, they keep their placeholders."""
-        if stored and (STORED, self) in batch:
-            return batch[STORED, self]
-        if self.key not in batch:
-            if self.positions:
-                lists = self._replace(positions=self.positions[:-1])
-                batch[self] = element(lists.of(batch), self.positions[-1], str(lists))
-            elif self.expression:
-                inputs = {name: partial(column.of, batch) for name, column in self.inputs}
-                batch[self] = self.expression(inputs, len(batch[ROW]))
-        return batch[self.key]
-
-    def parts(self) -> list["Column"]:
-        """Return this column, and every column that it is computed from."""
-        return list(dict.fromkeys([self, *(p for _, used in self.inputs for p in used.parts())]))
-
-
-class Builder(NamedTuple):
-    """Makes columns from particles, and may reject events."""
-
-    # Given a batch of `inputs`: the positions of the events that pass, and their `outputs`.
-    build: Callable[[Batch], tuple[np.ndarray, Batch]]
-    outputs: Sequence[str]
-    step: int  # events a batch
-    inputs: Sequence[str] = ()
-    selects: bool = True  # it rejects a sizeable share of events
-    clusters: bool = False  # too slow to run on events that a draw would discard
-
-
-def frame_builder(
-    features: Callable[[Batch], Any], outputs: Sequence[str], step: int, inputs: Sequence[str]
-) -> Builder:
-    """`features` gives a DataFrame that is indexed by the positions of the events it selects."""
-
-    def build(batch: Batch) -> tuple[np.ndarray, Batch]:
-        frame = features(batch)
-        return frame.index.to_numpy(), {name: frame[name].to_numpy() for name in outputs}
-
-    return Builder(build, outputs, step, inputs)
-
-
 @dataclass(frozen=True)
 class Table:
     format: str
-    names: list[str]
+    columns: Sequence[Column]
     size: int | None  # unknown for a text file
-    read: Callable[[Sequence[str], int], Iterator[Batch]]  # these columns, so many rows at a time
+    # Given the names of stored columns and a number of rows, it yields their values in that order.
+    read: Callable[[list[str], int], Iterable[Iterable[Any]]]
     key: str = ""  # where in its file the table lies
     shape: tuple[int, ...] = ()  # of one event, if the table is one array
     quantities: Sequence[str] = ()  # the names along that array's last axis, if the file has them
-    lists: dict[str, int] = field(default_factory=dict)  # the depth of those known to hold lists
     record: dict[str, Any] = field(default_factory=dict)
+    # Tables that are made from this one share its notes, and the format may add one as it reads.
     notes: list[str] = field(default_factory=list)
-    late_notes: list[str] = field(default_factory=list)  # filled while it is read
+    raw: bool = False  # its arrays are not compressed, so a copy would cost as much as reading
+    builder: Builder | None = None
+    outputs: Sequence[Column] = ()  # of the builder
     # What is left out here follows from the columns' names.
     label: Choice = None
     weight: Choice = None
     features: Sequence[str] | None = None
-    meta: Mapping[str, str] = field(default_factory=dict)  # name in Events.meta: column
+    meta: Collection[str] = ()
     missing: Any = None  # as the option of that name
-    defined: dict[str, Column] = field(default_factory=dict)
-    raw: bool = False  # its arrays are not compressed, so a copy would cost as much as reading
-    semicolons: bool = False  # they separate the cells, so a comma marks decimals
-    builder: Builder | None = None
 
     @cached_property
-    def by_lower_case(self) -> dict[str, list[str]]:
-        return {k: list(g) for k, g in groupby(sorted(self.names, key=str.lower), str.lower)}
+    def names(self) -> dict[str, Column]:
+        """The columns by name. A later column replaces an earlier one of the same name."""
+        return {column.name: column for column in self.columns}
+
+    @property
+    def lists(self) -> dict[str, int]:
+        return {name: column.depth for name, column in self.names.items() if column.depth}
 
     def has(self, *names: str) -> bool:
-        return all(spelling(name, self.by_lower_case.get(name.lower(), ())) for name in names)
+        return all(spelling(name, self.names) for name in names)
 
     def unnamed(self, *widths: int) -> bool:
         """Whether so many columns are known only by position, and no other may be a feature."""
-        own = [name for name in self.names if name not in ("index", *self.meta)]
+        own = [name for name in self.names if name != "index" and name not in self.meta]
         return len(own) in widths and own == positional(len(own))
-
-    def head(self, name: str) -> Any:
-        """The first values of a column."""
-        return next(self.read([name], 1000), {name: np.empty(0)})[name]
-
-    def step(self, width: int) -> int:
-        """Return the number of events in a batch of so many columns."""
-        return max(BATCH_CELLS // max(width, 1), 1)
 
     def find(self, name: str) -> Column | None:
         """Return the column that a user means by `pt`, `PT`, `jet_pt[0]` or `muons[0].pt`."""
-        positions: tuple[int, ...] = ()
-        while not (found := spelling(name, self.by_lower_case.get(name.lower(), ()))):
-            if not (indexed := re.fullmatch(r"(.+)\[(\d{1,9})\](.*)", name)):
-                if "." not in name:
-                    return None
-                # A TTree often holds the fields of a record as muons_pt and muons_eta.
-                name = name.replace(".", "_")
-                continue
-            name, positions = indexed[1] + indexed[3], (int(indexed[2]), *positions)
-        return self.defined.get(found, Column(found))._replace(positions=positions)
+        if found := spelling(name, self.names):
+            return self.names[found]
+        if indexed := re.fullmatch(r"(.+)\[(\d{1,9})\](.*)", name):
+            lists = self.find(indexed[1] + indexed[3])
+            return lists and lists.entry(int(indexed[2]))
+        # A TTree often holds the fields of a record as muons_pt and muons_eta.
+        return self.find(name.replace(".", "_")) if "." in name else None
 
     def column(self, name: str) -> Column:
-        if found := self.find(name):
+        return self.require([name])[0]
+
+    def require(self, names: Sequence[str]) -> list[Column]:
+        """Return these columns, or name all that are absent."""
+        if len(found := [*filter(None, map(self.find, names))]) == len(names):
             return found
-        likeliest = sorted(self.names, key=lambda n: n[:3].lower() != name[:3].lower())
-        notes = (*self.notes, *self.late_notes)
-        why = "".join(f". {note}" for note in notes if name in re.split(r"[,.]?(?: |$)", note))
-        raise InputError(f"there is no column {name}; the columns are {listed(likeliest, 12)}{why}")
+        absent = [*{name.partition("[")[0]: None for name in names if not self.find(name)}]
+        word = re.compile(rf" {re.escape(absent[0].partition('.')[0])}[,. ]")
+        why = "".join(f". {note}" for note in self.notes if word.search(note))
+        raise InputError(f"there is no column {listed(absent, 50)}; {self.offer(*absent)}{why}")
+
+    def offer(self, *absent: str) -> str:
+        """List the columns for an error message, starting with those that resemble these names."""
+        starts = {name[:3].lower() for name in absent}
+        likeliest = sorted(self.names, key=lambda name: name[:3].lower() not in starts)
+        return f"the columns are {listed(likeliest, 12) or 'none'}"
+
+    def batches(self, columns: Sequence[Column | None], step: int = 0) -> Iterator[Batch]:
+        """Read what these columns are computed from, so many rows at a time."""
+        stored = [part for part in parts(columns) if type(part) is Column and not part.formula]
+        stored, start = stored or parts(self.columns[:1])[-1:], 0
+        for arrays in self.read([c.name for c in stored], step or batch_size(len(stored))):
+            batch = Batch(zip(stored, map(plain, arrays), strict=True))
+            batch[ROW] = np.arange(start, start := start + len(batch[stored[0]]))
+            yield batch
+        if not start:
+            raise NoEvents(f"it holds no events; {self.offer()}")
+
+    def head(self, *columns: Column) -> Batch:
+        """Read the first events."""
+        return next(self.batches(columns, 1000)) if columns else Batch()
+
+    def first_values(self, name: str) -> Any:
+        return self.head(column := self.column(name))[column]
 
     def but(self, *notes: str, **changes: Any) -> Self:
-        return replace(self, notes=[*self.notes, *notes], **changes)
+        self.notes.extend(notes)
+        return replace(self, **changes)
+
+    def extended(self, *columns: Column) -> Self:
+        return self.but(columns=[*self.columns, *columns])
+
+    def without(self, *names: str) -> Self:
+        return self.but(columns=[column for column in self.columns if column.name not in names])
 
     def renamed(self, old: Sequence[str], new: Sequence[str]) -> Self:
-        stored = {to: self.column(name).name for name, to in zip(old, new, strict=True)}
-        shown = {name: to for to, name in stored.items()}
-
-        def read(names: Sequence[str], step: int) -> Iterator[Batch]:
-            for batch in self.read([stored.get(name, name) for name in names], step):
-                yield {shown.get(name, name): values for name, values in batch.items()}
-
-        lists = {shown.get(name, name): depth for name, depth in self.lists.items()}
-        return replace(self, names=[shown.get(n, n) for n in self.names], lists=lists, read=read)
+        names = dict(zip(self.require(old), new, strict=True))
+        return self.but(columns=[c.alias(names[c]) if c in names else c for c in self.columns])
 
     def computed(self, new: str, formula: Callable[..., Any], *inputs: str) -> Self:
-        """With one more column, which is a formula of others. It may give a constant."""
-
-        def read(names: Sequence[str], step: int) -> Iterator[Batch]:
-            needed = [name for name in names if name != new] + list(inputs) * (new in names)
-            for batch in self.read(list(dict.fromkeys(needed)), step):
-                if new in names:
-                    values = formula(*(batch[name] for name in inputs))
-                    batch[new] = np.full(len(batch[ROW]), values) if np.isscalar(values) else values
-                yield batch
-
-        return replace(self, names=list(dict.fromkeys([*self.names, new])), read=read)
+        """With one more column, a formula of others. It holds lists if the first of them does."""
+        used = self.require(inputs)
+        return self.extended(Column(new, formula, used, used[0].depth if used else 0))
 
     def built(self, builder: Builder, *notes: str, **changes: Any) -> Self:
         """With the builder's outputs as its features. The stored columns can still be named."""
-        names = list(dict.fromkeys([*self.names, *builder.outputs]))
         features = [name for name in builder.outputs if name != IMAGE]
-        lists = {name: depth for name, depth in self.lists.items() if name not in builder.outputs}
-        changes |= {"names": names, "features": features, "lists": lists, "builder": builder}
-        return self.but(*notes, **changes)
+        table = self.extended(*(outputs := list(map(Term, builder.outputs))))
+        return table.but(*notes, features=features, builder=builder, outputs=outputs, **changes)

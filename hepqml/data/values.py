@@ -1,7 +1,9 @@
-"""From stored columns to numbers and labels, whatever the format."""
+"""From stored values to numbers and labels, whatever the format."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -15,23 +17,51 @@ from hepqml.errors import InputError
 MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NULL", "null", "None", "nan", "NaN")
 NUMBER = r"(?i)[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+|d[-+]\d+)?|inf(inity)?|nan)"
 EXACT = 2**53  # float64 holds every whole number up to here
-THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
-TRUTH = {"true": "1", "false": "0"}
 # Meant as a number, even if it cannot be read as one: 1.234,5 or (3) or 20 GeV, but not 1.5.2018.
 NUMBER_LIKE = re.compile(rf"{NUMBER}|true|false|(?!(\d\d?\.){{2}})\W*\d[\d.,'\s]*\W*([kMGT]?eV)?")
 CLASSES = {"0": 0, "-1": 0, "false": 0, "b": 0, "bg": 0, "bkg": 0, "background": 0}
 CLASSES |= {"1": 1, "true": 1, "s": 1, "sig": 1, "signal": 1}
 
 
+class Awkward:
+    """The module awkward, which loads on first use because a flat table does not need it."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module("awkward"), name)
+
+
+ak = Awkward()
+Lists = Any  # an Awkward array, usually with a list for each event
+
+
+def plain(values: Any) -> Any:
+    """Bring any library's array into the form that the rest of this package expects.
+
+    Numbers are a NumPy array in this machine's byte order, with NaN for what was masked. Lists are
+    a NumPy or Awkward array with more than one dimension. Anything else counts as text.
+    """
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        if (kind := getattr(values.dtype, "numpy_dtype", np.dtype(object))).kind not in "biuf":
+            return values
+        values = np.ma.array(values.to_numpy(kind, na_value=kind.type(0)), mask=values.isna())
+    elif not isinstance(values, np.ndarray):
+        return values if values.ndim > 1 else plain(values.to_numpy())
+    if np.ma.is_masked(values):
+        exact = values.dtype.kind not in "biuf" or is_wide(values.compressed())
+        return np.where(values.mask, np.nan, values.data.astype(object if exact else float))
+    first = values[:100] if values.dtype.kind in "SO" and values.ndim == 1 else ()
+    if any(isinstance(cell, bytes) for cell in first):
+        return np.char.decode(values.astype(bytes), errors="replace")
+    if any(isinstance(cell, list | np.ndarray) for cell in first):
+        with suppress(ValueError, TypeError):  # much faster, if all lists have one length
+            return np.array(values.tolist(), float)
+        return ak.from_iter(None if np.isscalar(cell) else cell for cell in values)
+    kind = values.dtype.newbyteorder("=")  # FastJet needs it spelt so, even where "<" is the same
+    return np.asarray(values) if kind.byteorder == "|" else np.asarray(values, kind).view(kind)
+
+
 def is_numeric(values: Any) -> bool:
-    return isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf"
-
-
-def is_list(values: Any) -> bool:
-    """Whether each event has a list of values."""
-    if values.ndim > 1:
-        return True
-    return values.dtype == object and any(isinstance(v, list | np.ndarray) for v in values[:100])
+    return values.ndim == 1 and isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
 
 
 def is_wide(values: Any) -> bool:
@@ -42,36 +72,6 @@ def is_wide(values: Any) -> bool:
     return wide_type and max(values.max(initial=0), -int(values.min(initial=0))) > EXACT
 
 
-def unmasked(values: Any) -> Any:
-    """Return a NumPy array with NaN for each value that is under a NumPy or Awkward mask."""
-    values = values if isinstance(values, np.ndarray) else values.to_numpy()
-    data = np.ma.getdata(values)
-    if not np.ma.is_masked(values):
-        return data
-    exact = data.dtype.kind not in "biuf" or is_wide(values.compressed())
-    return np.where(values.mask, np.nan, data.astype(object if exact else float))
-
-
-def from_awkward(values: Any) -> Any:
-    """Lists stay in Awkward Array, and a flat column becomes a NumPy array."""
-    return values if values.ndim > 1 else unmasked(values)
-
-
-def as_lists(values: Any, name: str) -> Any:
-    import awkward as ak
-
-    if not is_list(values):
-        raise InputError(f"column {name} has one value for each event, and not a list")
-    if getattr(values, "dtype", None) == np.dtype(object):  # pandas marks an absent list with NaN
-        return ak.from_iter(None if np.isscalar(entry) else entry for entry in values)
-    return ak.Array(values)
-
-
-def depth_of(values: Any) -> int:
-    """Return 0 for a flat column, 1 for lists, 2 for lists of lists, and so on."""
-    return as_lists(values, "").ndim - 1 if is_list(values) else 0
-
-
 def as_text(values: Any) -> pd.Series:
     text = pd.Series(values).astype("str").str.strip()
     return text.mask(text.isin(MISSING))
@@ -79,7 +79,7 @@ def as_text(values: Any) -> pd.Series:
 
 def is_text(values: Any) -> bool:
     """Whether a column holds words or dates. One with a few words among numbers does not."""
-    cells = [] if is_numeric(values) or is_list(values) else as_text(values[:1000]).dropna()
+    cells = [] if is_numeric(values) or values.ndim > 1 else as_text(values[:1000]).dropna()
     return len(cells) > 0 and not any(map(NUMBER_LIKE.fullmatch, cells))
 
 
@@ -88,13 +88,12 @@ def as_numbers(values: Any, name: str, wide: bool = False) -> np.ndarray:
 
     With `wide`, Python's integers stay as they are, so that none is rounded.
     """
-    if is_list(values):
-        raise lists_error({name: depth_of(values)})
+    if values.ndim > 1:
+        raise lists_error({name: values.ndim - 1})
     if is_numeric(values) or (wide and is_wide(values)):
         return np.asarray(values)
-    text = as_text(values).str.lower().replace(TRUTH).str.replace("−", "-")
-    wrong = text.notna() & ~text.str.fullmatch(NUMBER)
-    if wrong.any():
+    text = as_text(values).str.lower().replace({"true": "1", "false": "0"}).str.replace("−", "-")
+    if (wrong := text.notna() & ~text.str.fullmatch(NUMBER)).any():
         raise InputError(f"column {name} holds {as_text(values)[wrong].iloc[0]!r}, not a number")
     commas, points = (text[text.str.contains(mark, regex=False)] for mark in ",.")
     if len(commas) and len(points):
@@ -106,73 +105,42 @@ def as_numbers(values: Any, name: str, wide: bool = False) -> np.ndarray:
     return text.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
 
 
-def refuse_thousands(columns: Iterable[Any], semicolons: bool, decimal_comma: bool) -> bool:
-    """Refuse numbers such as 1,200, and return whether the file is now known to use decimal commas.
-
-    1,200 is ambiguous unless another number, or a semicolon between the cells, shows that the comma
-    is a decimal mark. Then 1.200 is ambiguous.
-    """
-    texts = [as_text(values) for values in columns if not is_numeric(values)]
-    marked = {}
-    for mark in ",.":
-        found = [text[text.str.contains(mark, regex=False)] for text in texts]
-        cells = pd.concat([pd.Series(dtype="str"), *found])
-        marked[mark] = cells[cells.str.fullmatch(NUMBER)]
-    commas = decimal_comma or len(marked[","]) > 0
-    for mark, doubtful in ((",", not semicolons and not decimal_comma), (".", commas)):
-        if doubtful and len(marked[mark]) and marked[mark].str.fullmatch(THOUSANDS).all():
-            raise InputError(
-                f"{marked[mark].iloc[0]} is ambiguous, since its mark may be for decimals or for "
-                "thousands. Save the numbers with decimal points and no thousands separators"
-            )
-    return commas
-
-
 def as_codes(values: Any) -> pd.Series:
-    """Text in which 1, 1.0 and 1,0 are alike."""
+    """Return text in which 1, 1.0 and 1,0 are alike."""
     return as_text(values).str.lower().str.replace(r"[.,]0*(e\+0+)?$", "", regex=True)
 
 
 def holds_only(values: Any, codes: Iterable[str]) -> bool:
     """Whether a column has values, and they are all among these."""
-    found = set() if is_list(values) else set(as_codes(pd.unique(values)).dropna())
+    found = set() if values.ndim > 1 else set(as_codes(pd.unique(values)).dropna())
     return bool(found) and found <= set(codes)
 
 
 def as_labels(values: Any, name: str, seen: set[str]) -> np.ndarray:
     """Return 0 for background and 1 for signal. `seen` gathers a file's spellings of the two."""
-    if is_list(values):
-        raise InputError(
-            f"the label {name} is a list. Name the signal's entry, as in "
-            f"{hint('label', f'{name}[{min(1, len(values[0]) - 1)}]')}"
-        )
+    if values.ndim > 1:
+        example = hint("label", f"{name}[{min(1, len(values[0]) - 1)}]")
+        raise InputError(f"the label {name} is a list. Name the signal's entry, as in {example}")
     codes, distinct = pd.factorize(values, use_na_sentinel=False)
     spelt = as_codes(distinct)
     seen.update(spelt.dropna())
     if spelt.isna().any():
         fault = f"some events have no value in the label column {name}"
     elif not seen <= CLASSES.keys() or {"-1", "0"} <= seen:
-        fault = (
-            f"the label {name} must have two values, such as 0 and 1 or b and s, but has "
-            f"{listed(sorted(seen))}"
-        )
+        fault = f"the label {name} must have two values, such as 0 and 1 or b and s, but has "
+        fault += listed(sorted(seen))
     else:
         return spelt.map(CLASSES).to_numpy(int)[codes]
-    example = "1" if "1" in seen else next(iter(as_text(distinct).dropna()), "1")
-    example = example if re.fullmatch(NUMBER, example) else f'"{example}"'
-    raise InputError(
-        f"{fault}. Say which events are the signal, as in "
-        f"{hint('label', f'{quoted(name)} == {example}')}"
-    )
+    signal = "1" if "1" in seen else next(iter(as_text(distinct).dropna()), "1")
+    signal = signal if re.fullmatch(NUMBER, signal) else f'"{signal}"'
+    example = hint("label", f"{quoted(name)} == {signal}")
+    raise InputError(f"{fault}. Say which events are the signal, as in {example}")
 
 
-def element(values: Any, position: int, name: str) -> Any:
-    """Return one entry of each event's list, or NaN where the list is too short."""
-    import awkward as ak
-
-    if len(values) == 0 or (is_numeric(values) and np.isnan(values).all()):
-        return np.full(len(values), np.nan)
-    return from_awkward(ak.firsts(as_lists(values, name)[:, position : position + 1]))
+def as_lists(values: Any, name: str) -> Lists:
+    if values.ndim == 1 and not pd.isna(values).all():
+        raise InputError(f"column {name} has one value for each event, and not a list")
+    return ak.Array(values if values.ndim > 1 else np.empty((len(values), 0)))
 
 
 def lists_error(lists: Mapping[str, int], flat: Sequence[str] = ()) -> InputError:

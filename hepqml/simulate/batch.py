@@ -7,9 +7,9 @@ import awkward as ak
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import uproot
 
-from hepqml.data.layouts import delphes, dijets, images
+from hepqml.data.layouts import dijets, images
+from hepqml.data.load import load_events
 from hepqml.data.sample_file import write_sample
 from hepqml.simulate.generators import Generators
 from hepqml.simulate.recipes import MIN_FAT_JET_PT, Family, Process
@@ -28,9 +28,9 @@ def make_batch(
         elif family == "jet":
             selected = fat_jets(batch)
         else:
-            with uproot.open(generators.delphes(family, batch, seed, folder)) as file:
-                events = delphes.Collections(file["Delphes"])
-                selected = delphes.BUILDERS[family](events).astype(np.float32)
+            tree = generators.delphes(family, batch, seed, folder)
+            events = load_events(tree, label=False, weight=False, layout=family)
+            selected = events.features.set_axis(events.meta.row.to_numpy(int)).astype(np.float32)
     selected["process"] = process.name
     # Re-decays of one parton event share this number, and no other batch has it.
     selected["generator_event"] = (seed << 20) + batch["number"][selected.index]

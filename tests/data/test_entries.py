@@ -32,6 +32,14 @@ def test_two_trees_of_one_file(tmp_path):
         load_events([f"{path}:sig", {"path": path, "key": "sig"}])
 
 
+def test_an_entrys_label_is_a_number_a_column_or_none(table):
+    assert load_events([{"path": table, "label": False}]).labels is None
+    with pytest.raises(InputError, match="no labels, unlike"):
+        load_events([{"path": table[["pt"]], "label": label} for label in (True, False)])
+    named = table.rename(columns={"label": "sig"})
+    assert list(load_events([{"path": named, "label": "sig"}]).labels) == list(table.label)
+
+
 def test_one_tree_spread_over_folders(tmp_path):
     trees = {"DF_1/O2cand": [1, 2], "DF_1/O2other": [9], "DF_20/O2cand": [3, 4, 5]}
     path = write_trees(tmp_path / "AO2D.root", trees)

@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+from pathlib import Path
 
 import awkward as ak
 import h5py
@@ -12,8 +13,10 @@ import pytest
 import uproot
 
 from hepqml import InputError, load_events, load_jet_images
+from hepqml.data.inspection import describe
 
 NAN = np.nan
+FROM_ROOT = Path(__file__).with_name("root") / "four_vectors.root"
 
 
 def write(records, path):
@@ -64,6 +67,31 @@ def test_roots_four_vectors_become_pt_eta_phi_and_mass(tmp_path):
     expected = [5, np.arcsinh(12 / 5), np.arctan2(4, 3), 84]
     np.testing.assert_allclose(features.iloc[0], [*expected, *expected, 5, 1, 2, 3])
     assert list(features)[:5] == [*(f"muons[0].{q}" for q in ("pt", "eta", "phi", "mass")), "Z.pt"]
+
+
+@pytest.mark.parametrize(
+    ("tree", "names"),
+    [
+        ("split", "Z dotted polar cartesian cartesian_m muons[1] jets[1] taus[1] clones[1]"),
+        ("whole", "Z polar cartesian muons[1]"),
+    ],
+)
+def test_four_vectors_as_root_itself_writes_them(tree, names):
+    for name in names.split():
+        features = load_events(FROM_ROOT, key=tree, columns=[name]).features
+        assert list(features) == [f"{name}.{q}" for q in ("pt", "eta", "phi", "mass")]
+        expected = [
+            [30 + i, 0.5, 1, 91] if i == 0 or "[" not in name else [NAN] * 4 for i in (0, 1, 2)
+        ]
+        np.testing.assert_allclose(features, expected, 1e-6)
+
+
+def test_a_class_that_uproot_cannot_convert_costs_only_its_branch():
+    shown = describe(FROM_ROOT, key="whole")
+    assert "Z.pt" in shown
+    assert "uproot cannot read the branches polar_e, cartesian_m, clones" in shown
+    with pytest.raises(InputError, match="uproot cannot convert the branch taus; name others"):
+        load_events(FROM_ROOT, key="whole", columns=["Z.pt", "taus[:1]"])
 
 
 def test_a_tree_in_many_baskets_and_a_branch_that_uproot_cannot_convert(tmp_path, monkeypatch):

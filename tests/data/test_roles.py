@@ -71,7 +71,10 @@ def test_scale_factors_beside_a_generators_weight_are_not_dropped():
     assert list(product.weights) == [4, 1, 0.25, 16]
     with pytest.raises(InputError, match="weight, totalWeight may hold"):
         load_events(frame("weight", "totalWeight"))
-    total = load_events(factors.assign(weight=3.0))
+    for name in ("weight", "EventWeight"):  # in many ntuples, these are the generator's weight
+        with pytest.raises(InputError, match=rf"weight='{name} \* scaleFactor_ELE'"):
+            load_events(frame(name, "scaleFactor_ELE"))
+    total = load_events(factors.assign(totalWeight=3.0))
     assert list(total.weights) == [3] * 4
     assert "not applied as weights: mcWeight, scaleFactor_ELE" in total.origins[0].notes[0]
 
@@ -114,6 +117,36 @@ def test_each_array_takes_its_own_labels(tmp_path):
         np.save(tmp_path / features, X)
         np.save(tmp_path / labels, y)
         assert list(load_events(tmp_path / f"{features}.npy").labels) == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("features", "weights"),
+    [
+        ("X", "weights"), ("X_train", "sample_weight_train"), ("top_x", "top_mcWeight"),
+        ("jets", "jets_weights"), ("jets", "weights_jets"), ("features", "event_weights"),
+    ],
+)  # fmt: skip
+def test_weights_in_a_file_beside_an_array(features, weights, tmp_path):
+    np.save(tmp_path / features, np.c_[MET, MET])
+    np.save(tmp_path / weights, WEIGHTS)
+    if features not in ("X", "features"):  # those would claim any weights in their folder
+        np.save(tmp_path / "qcd_weights_test", MET)
+    events = load_events(tmp_path / f"{features}.npy")
+    assert (list(events.weights), events.features.shape) == (WEIGHTS, (4, 2))
+    assert f"is read from {weights}.npy" in reading_notes(events.origins)[0]
+
+
+@pytest.mark.parametrize(
+    ("features", "weights", "column"), [("X_val", "w_val", "w"), ("top", "weights", "weights.npy")]
+)
+def test_a_file_that_may_hold_an_arrays_weights_is_asked_for(features, weights, column, tmp_path):
+    np.save(path := tmp_path / f"{features}.npy", np.c_[MET, MET])
+    np.save(tmp_path / weights, WEIGHTS)
+    with pytest.raises(InputError, match=f"{column} may hold weights.*weight='{column}'"):
+        load_events(path)
+    assert list(load_events(path, weight=column).weights) == WEIGHTS
+    np.save(tmp_path / weights, WEIGHTS[:3])
+    assert f"{weights}.npy is not read" in load_events(path).origins[0].notes[0]
 
 
 @pytest.mark.parametrize("features", [{"jets/X": np.c_[MET, MET]}, {"jets/met": MET}])

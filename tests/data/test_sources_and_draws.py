@@ -45,7 +45,7 @@ def test_bookkeeping_is_never_a_feature():
     others += ["KaggleWeight", "process", "truth_label", "pt_gen", "row"]
     others += ["lumiSection", "subentry", "EventInfo_eventNumber", "evt_wgt", "wt", "y_test"]
     frame = pd.DataFrame(2.5, index=[7, 8], columns=features + others)
-    events = load_events(frame.assign(Label=[1, -1], Weight=[2, 3]))
+    events = load_events(frame.assign(Label=[1, -1], Weight=[2, 3]), weight="Weight")
     assert list(events.features) == features
     assert (list(events.labels), list(events.weights)) == ([1, 0], [2, 3])
     assert list(events.meta.row) == [0, 1]

@@ -2,173 +2,176 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from operator import itemgetter
-from pathlib import PurePosixPath
 from posixpath import basename, commonprefix, dirname
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from hepqml._support.threads import in_blocks
 from hepqml._support.validation import listed
-from hepqml.data.formats import Chooser
+from hepqml.data.events import Events
 from hepqml.data.formats.arrow import arrow_table
 from hepqml.data.names import is_bookkeeping, words
-from hepqml.data.table import ARRAY, BATCH_CELLS, ROW, Batch, Table, column_names, positional
-from hepqml.data.values import unmasked
+from hepqml.data.table import ARRAY, Column, Table, batch_size, column_names, positional
+from hepqml.data.values import ak
 from hepqml.errors import InputError
 
 SPLITS = {"train", "val", "valid", "validation", "test"}
+Arrays = Mapping[str, Any]  # by their keys in a file; each has a shape and can be sliced
 
 
-class Block(NamedTuple):
-    """An array that is sliced once for all of its columns."""
+def squeezed(rows: Any) -> Any:
+    return rows.reshape(-1) if rows.ndim > 1 and rows.size == len(rows) else rows
 
+
+class Stored(NamedTuple):
+    """A column of an array. Columns of one array share each slice that is read."""
+
+    name: object
     array: Any
-    columns: dict[str, Callable[[Any], Any]]  # each takes its values from a slice
+    get: Callable[[Any], Any] = squeezed  # takes its values from a slice
 
 
-def block(array: Any, names: Sequence[str], field: str | None = None) -> Block:
-    """Columns from the flattened rows of an array, or of one field of a structured array."""
+def side_by_side(array: Any, names: Iterable[object], field: str | None = None) -> list[Stored]:
+    """Return the columns of an array's flattened rows, or of one field of a structured array."""
 
-    def getter(position: int) -> Callable[[np.ndarray], np.ndarray]:
-        return lambda rows: (rows[field] if field else rows).reshape(len(rows), -1)[:, position]
+    def get(position: int, rows: np.ndarray) -> np.ndarray:
+        return (rows[field] if field else rows).reshape(len(rows), -1)[:, position]
 
-    return Block(array, {name: getter(i) for i, name in enumerate(names)})
+    return [Stored(name, array, partial(get, i)) for i, name in enumerate(names)]
 
 
-def block_table(format: str, blocks: Sequence[Block], **details: Any) -> Table:
-    size = blocks[0].array.shape[0] if blocks else 0
+def sliced_table(format: str, stored: list[Stored], **details: Any) -> Table:
+    names, size = column_names(c.name for c in stored), stored[0].array.shape[0] if stored else 0
+    found, widths = dict(zip(names, stored, strict=True)), Counter(id(c.array) for c in stored)
 
-    def read(names: Sequence[str], step: int) -> Iterator[Batch]:
-        wanted = [(b, [name for name in names if name in b.columns]) for b in blocks]
-        # A slice has every column of its array, wanted or not.
-        widest = max((len(b.columns) for b, used in wanted if used), default=1)
-        if widest > 2 * len(names):
-            step = min(step, max(1, BATCH_CELLS // widest))
+    def read(wanted: list[str], step: int) -> Iterator[list[Any]]:
+        arrays = {id(found[name].array): found[name].array for name in wanted}
+        # A slice has every column of its array, and a view of it would keep them all in memory.
+        width = sum(map(widths.__getitem__, arrays))
+        few = 2 * len(wanted) < width and ARRAY.name not in wanted
+        step = min(step, batch_size(width)) if few else step
         for start in range(0, size, step):
-            batch: Batch = {ROW: np.arange(start, min(start + step, size))}
-            for (array, columns), used in wanted:
-                rows = array[start : start + step] if used else None
-                for name in used:
-                    values = native(columns[name](rows))
-                    # A view would keep the unwanted columns in memory.
-                    batch[name] = values.copy() if 2 * len(used) < len(columns) else values
-            yield batch
+            rows = {key: array[start : start + step] for key, array in arrays.items()}
+            views = [found[name].get(rows[id(found[name].array)]) for name in wanted]
+            yield [view.copy() for view in views] if few else views
 
-    names = column_names(name for b in blocks for name in b.columns if name != ARRAY)
-    raw = not any(getattr(b.array, "compression", None) for b in blocks)
-    return Table(format, names, size, read, raw=raw, **details)
+    raw = not any(getattr(column.array, "compression", None) for column in stored)
+    columns = [Column(name, opaque=True) for name in names if name != ARRAY.name]
+    return Table(format, columns, size, read, raw=raw, **details)
 
 
-def native(values: Any) -> Any:
-    """Return text for bytes, NaN for what is masked, and this machine's byte order."""
-    if not isinstance(values, np.ndarray):
-        return values
-    values = unmasked(values) if np.ma.isMaskedArray(values) else values
-    if values.dtype.kind in "SO" and len(values) and isinstance(values[0], bytes):
-        return np.char.decode(values.astype(bytes), errors="replace")
-    kind = values.dtype.newbyteorder("=")  # FastJet needs it spelt so, even where "<" is the same
-    return values if kind.byteorder == "|" else values.astype(kind, copy=False).view(kind)
+def mapped_rows(whole: np.ndarray, rows: slice) -> np.ndarray:
+    """Return rows of a memory-mapped array. If all are wanted, the cores share their copying."""
+    if len(part := np.asarray(whole[rows])) < len(whole):
+        return part
+    copy = np.empty_like(part)
+    in_blocks(lambda some: np.copyto(copy[some], part[some]), len(part), 1 << 16, cost=part.size)
+    return copy
 
 
 def memory_table(source: Any) -> Table:
-    """Return the table of a DataFrame, a NumPy array or an Awkward array."""
-    if not isinstance(source, pd.DataFrame | np.ndarray) and source.fields:
-        import awkward as ak
-
+    """Return the table of a DataFrame, a NumPy array, an Awkward array or `Events`."""
+    if isinstance(source, Events):
+        extras = {"label": source.labels, "weight": source.weights}
+        meta = source.meta.drop(columns=[*source.features, *extras], errors="ignore")
+        stored = [*frame_columns(source.features), *frame_columns(meta)]
+        stored += [Stored(name, np.asarray(x)) for name, x in extras.items() if x is not None]
+        roles = {name: values is not None and name for name, values in extras.items()}
+        details = {"features": column_names(source.features), "meta": column_names(meta)}
+        return sliced_table("Events", stored, missing=False, **details, **roles)
+    if isinstance(source, pd.DataFrame):
+        return sliced_table("DataFrame", frame_columns(source))
+    if not isinstance(source, np.ndarray) and source.fields:
         rows = ak.to_arrow_table(ak.to_packed(source), extensionarray=False)
         return arrow_table("Awkward", rows.schema, len(rows), lambda _, step: rows.to_batches(step))
-    if not isinstance(source, pd.DataFrame):
-        array = (source if isinstance(source, np.ndarray) else source.to_numpy()).view()
-        array.flags.writeable = False  # so that the features are a copy
-        return array_table("array", {"array": array}, lambda keys: next(iter(keys)), {})
-    blocks = []
-    for name, (_, series) in zip(column_names(source.columns), source.items(), strict=True):
-        values = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
-        if series.dtype.kind in "biuf" and not isinstance(values, np.ndarray):
-            numbers = series.to_numpy(series.dtype.numpy_dtype, na_value=False)
-            values = np.ma.array(numbers, mask=series.isna())
-        blocks.append(Block(values, {name: itemgetter(slice(None))}))
-    return block_table("DataFrame", blocks)
+    array = (source if isinstance(source, np.ndarray) else source.to_numpy()).view()
+    array.flags.writeable = False  # so that the features are a copy
+    return array_table("array", {"array": array}, "array")
 
 
-def array_table(
-    format: str,
-    arrays: Mapping[str, Any],
-    choose: Chooser,
-    frames: Mapping[str, Callable[[], Table]],
-) -> Table:
-    """The table at a key of a file: a frame, an array, or a group of columns of equal length.
+def frame_columns(frame: pd.DataFrame) -> list[Stored]:
+    return [Stored(name, series.values) for name, series in frame.items()]
 
-    Columns that lie beside an array of features, as y does beside X, are never features.
-    """
-    arrays = {key: array for key, array in arrays.items() if array.shape}
-    headings = {key: arrays.pop(key) for key in list(arrays) if holds_names(key, arrays[key])}
-    keys = dict.fromkeys(frames, "(pandas)")
-    # Arrays such as part_pt, part_eta and part_phi are padded lists of particles, and one table.
-    padded = {dirname(k) for k in arrays if {f"{k[:-2]}eta", f"{k[:-2]}py"} & arrays.keys() - {k}}
 
-    def is_column(key: str, array: Any) -> bool:
-        """One-hot labels and variations of a weight are a column of lists, never a table."""
-        listing = re.fullmatch(r"(?i)y|labels?|[a-z]*_?weights?", basename(key))
-        flat = math.prod(array.shape[1:]) == 1
-        return bool(listing or flat or dirname(key) in padded) and not array.dtype.names
-
+def table_keys(arrays: Arrays) -> dict[str, str]:
+    """Describe each table among a file's arrays: one array, or a group of columns of one length."""
+    arrays = {key: a for key, a in arrays.items() if a.shape and not holds_names(key, a)}
+    keys = {}
     for group in dict.fromkeys(map(dirname, arrays)):
         members = {key: array for key, array in arrays.items() if dirname(key) == group}
-        wide = {key: str(a.shape) for key, a in members.items() if not is_column(key, a)}
+        wide = {key: str(a.shape) for key, a in members.items() if not is_column(key, arrays)}
         if not wide and len({array.shape[0] for array in members.values()}) == 1:
             names = list(map(basename, members))
             only_extras = len(members) < len(arrays) and all(map(is_extra, names))
             keys[group] = "" if only_extras else f"(columns {', '.join(names[:4])})"
         else:
             keys |= wide or {key: str(array.shape) for key, array in members.items()}
-    key = choose(keys)
-    if key in frames:
-        return frames[key]()
+    return keys
 
+
+def array_table(format: str, arrays: Arrays, key: str) -> Table:
+    """Return the table at one of the `table_keys`.
+
+    Columns that lie beside an array of features, as y does beside X, are never features.
+    """
     group = dirname(key) if key in arrays else key
-    array = arrays.get(key, next(a for name, a in arrays.items() if dirname(name) == group))
+    others = [name for name, a in arrays.items() if a.shape and not holds_names(name, a)]
+    array = arrays[key if key in arrays else next(n for n in others if dirname(n) == group)]
     nearest = {  # of two columns with one name, the one in the deeper group
-        basename(name): column
-        for name, column in sorted(arrays.items(), key=lambda item: item[0].count("/"))
-        if belongs(name, key, group) and is_column(name, column)
-        if column.shape[0] == array.shape[0]
+        basename(name): arrays[name]
+        for name in sorted(others, key=lambda name: name.count("/"))
+        if belongs(name, key, group) and is_column(name, arrays)
+        if arrays[name].shape[:1] == array.shape[:1]
     }
-    beside = [Block(a, dict.fromkeys(column_names([n]), squeezed)) for n, a in nearest.items()]
+    beside = [Stored(name, column) for name, column in nearest.items()]
     if key not in arrays:
-        return block_table(format, beside, key=key)
-    meta = {name: name for b in beside for name in b.columns}
-    near = [
-        value for name, value in getattr(array, "attrs", {}).items() if holds_names(name, value)
-    ]
-    # HLF takes HLF_Names before Particles_Names.
-    for name in sorted(headings, key=lambda name: -len(commonprefix([name, key]))):
-        if dirname(name) == dirname(key) and "class" not in basename(name).lower():
-            near.append(headings[name])
-    main, quantities = Block(array, {}), []
-    for field in array.dtype.names or [None]:
-        width = math.prod(array.dtype[field].shape if field else array.shape[1:])
-        if field and len(array.shape) > 1:  # a list of records for each event
-            main.columns[field] = itemgetter(field)
-        elif field:
-            names = [field] if width == 1 else [f"{field}[{i}]" for i in range(width)]
-            main.columns.update(block(array, column_names(names), field).columns)
-        elif width:
-            names = next((n[:] for n in near if n.shape == (width,)), positional(width))
-            main = Block(array, block(array, column_names(names)).columns | {ARRAY: np.asanyarray})
-    if not main.columns:
+        return sliced_table(format, beside, key=key)
+    if not array.shape or 0 in array.shape[1:]:
         raise InputError(f"the array of shape {array.shape} has no columns")
-    if len(array.shape) == 3:  # the files of hls4ml list one name too many
-        last = array.shape[2]
-        quantities = next((column_names(n[:last]) for n in near if 0 <= n.shape[0] - last < 2), [])
+
+    headings = [x for name, x in getattr(array, "attrs", {}).items() if holds_names(name, x)]
+    # HLF takes HLF_Names before Particles_Names.
+    for name in sorted(arrays, key=lambda name: -len(commonprefix([name, key]))):
+        if holds_names(name, arrays[name]) and dirname(name) == group:
+            headings += [] if "class" in basename(name).lower() else [arrays[name][:]]
+    # The files of hls4ml list one name too many for the quantities of a particle.
+    last = array.shape[2] if len(array.shape) == 3 else 0
+    quantities = next((column_names(x[:last]) for x in headings if 0 <= len(x) - last < 2), [])
+    meta = column_names(nearest)
     details = {"key": key, "shape": array.shape[1:], "quantities": quantities, "meta": meta}
-    table = block_table(format, [main, *beside], **details)
+    table = sliced_table(format, [*own_columns(array, headings), *beside], **details)
     if unused := [name for name in meta if not is_extra(name)]:
         table = table.but(f"These are not features, as they lie beside {key}: {listed(unused)}.")
     return table.but(label="y") if "y" in meta else table
+
+
+def own_columns(array: Any, headings: list[Any]) -> list[Stored]:
+    if not array.dtype.names:
+        width = math.prod(array.shape[1:])
+        names = next((names for names in headings if len(names) == width), positional(width))
+        return [*side_by_side(array, names), Stored(ARRAY.name, array, np.asanyarray)]
+    if len(array.shape) > 1:  # a list of records for each event
+        return [Stored(field, array, itemgetter(field)) for field in array.dtype.names]
+    columns = []
+    for field in array.dtype.names:
+        names = [f"{field}[{i}]" for i in range(math.prod(array.dtype[field].shape))]
+        columns += side_by_side(array, [field] if len(names) == 1 else names, field)
+    return columns
+
+
+def is_column(key: str, arrays: Arrays) -> bool:
+    """One-hot labels, variations of a weight and padded particles are lists, and never a table."""
+    listing = re.fullmatch(r"(?i)y|labels?|[a-z]*_?weights?", basename(key))
+    stems = (k[:-2] for k in arrays if k.endswith(("pt", "px")) and dirname(k) == dirname(key))
+    particles = (f"{stem}eta" in arrays or f"{stem}py" in arrays for stem in stems)
+    flat = math.prod(arrays[key].shape[1:]) == 1
+    return bool(listing or flat or any(particles)) and not arrays[key].dtype.names
 
 
 def is_extra(name: str) -> bool:
@@ -182,16 +185,12 @@ def belongs(name: str, key: str, group: str) -> bool:
     with X_test.
     """
     own, other = (SPLITS.intersection(words(path).split("_")) for path in (key, name))
-    above = PurePosixPath(group).is_relative_to(dirname(name))
+    above = f"{group}/".startswith(f"{dirname(name)}/".lstrip("/"))
     near = dirname(name) == group or (above and is_extra(basename(name)))
     return near and name != key and not (own and other and own.isdisjoint(other))
-
-
-def squeezed(rows: np.ndarray) -> np.ndarray:
-    return rows.reshape(-1) if rows.size == len(rows) else rows
 
 
 def holds_names(key: str, array: Any) -> bool:
     """Whether an array lists the names of another's columns."""
     named = re.search(r"(?i)(names|classes|columns|features)$", key)
-    return bool(named and getattr(array, "ndim", 0) == 1 and array.dtype.kind in "SUO")
+    return bool(named and len(getattr(array, "shape", ())) == 1 and array.dtype.kind in "SUO")

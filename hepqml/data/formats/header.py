@@ -9,20 +9,19 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from hepqml.data.formats import NoEvents
 from hepqml.data.names import is_identifier
-from hepqml.data.table import column_names
+from hepqml.data.table import NoEvents, column_names
 from hepqml.data.values import MISSING, NUMBER, NUMBER_LIKE
 from hepqml.errors import InputError
 
+PLAIN_NUMBER = re.compile(rf"(?!.*d){NUMBER[4:]}", re.A | re.I)  # unlike Fortran's 1D+3
 Rows = dict[int, list[str]]  # by the number of the line on which each ends
 
 
 class Header(NamedTuple):
     lines: int  # above the first event
     names: list[str]  # "" for the empty column that a separator at the end of each row leaves
-    numeric: list[bool]  # whether DuckDB itself can read the column as numbers
-    whole: set[str]  # the columns of event numbers, which a float might round
+    kinds: list[type]  # how to read each column
     notes: list[str]
 
 
@@ -36,9 +35,8 @@ def read_header(lines: list[str], delimiter: str) -> Header:
     rows = {end: row for end, row in numbered if any(row)}
     lower = list(rows.values())[len(rows) // 2 :]
     if not any(NUMBER_LIKE.fullmatch(cell) for row in lower for cell in row):
-        error = (
-            NoEvents if len(rows) == 1 and len(lines[0].split()) <= len(lower[0]) else InputError
-        )
+        only_header = len(rows) == 1 and len(lines[0].split()) <= len(lower[0])
+        error = NoEvents if only_header else InputError
         raise error(f"no row of numbers was found; it begins with {lines[0].strip()[:80]!r}")
     width = Counter(map(len, lower)).most_common(1)[0][0]
     skip, header = find_header(rows, lower, width)
@@ -48,16 +46,12 @@ def read_header(lines: list[str], delimiter: str) -> Header:
     if delimiter == " " and len(header) == width - 1 and counts_up(cells[0]):
         header = ["", *header]  # a DataFrame as pandas prints it
     if header and (any(header[width:]) or any(cells[len(header) :])):
-        raise InputError(
-            f"the header on line {skip} has {len(header)} cells, but rows have {width}"
-        )
+        raise InputError(f"the header on line {skip} has {len(header)} cells, and rows {width}")
     if all(is_integer(cell) for column in cells for cell in column):
         if header and all(map(str.isdigit, header)):
             raise InputError(f"line {skip} is ambiguous: a header or an event? Name the columns")
         if not header and skip in rows and (delimiter, width) == (",", 2):
-            raise InputError(
-                f"line {skip} is ambiguous: a title, or the name of one column with decimal commas?"
-            )
+            raise InputError(f"line {skip} is ambiguous: a title, or one column of decimal commas?")
 
     names = [*header, *[""] * width][:width]
     # pandas leaves the name of each level of its index empty.
@@ -67,23 +61,19 @@ def read_header(lines: list[str], delimiter: str) -> Header:
     kept = max(i + 1 for i in range(width) if cells[i] or names[i])
     names = column_names(name or i for i, name in enumerate(names[:kept])) + [""] * (width - kept)
 
-    plain = re.compile(rf"(?!.*d){NUMBER[4:]}", re.A | re.I)  # DuckDB cannot read Fortran's 1D+3
-    numeric = [bool(column) and all(map(plain.fullmatch, column)) for column in cells]
     commas = any("," in cell and re.fullmatch(NUMBER, cell) for column in cells for cell in column)
-    whole = {
-        name
-        for name, column in zip(names, cells, strict=True)
-        if column and all(map(is_integer, column))
-        if is_identifier(name) or name.lower() in ("id", "uid") or max(map(len, column)) > 9
-    }
-    numeric = [ok and not commas and n not in whole for n, ok in zip(names, numeric, strict=True)]
+    kinds = [column_kind(name, column, commas) for name, column in zip(names, cells, strict=True)]
     titles = sum(end <= skip for end in rows) - bool(header)
-    notes = (
-        [f"The number of lines above the table, taken for its title, is {titles}."]
-        if titles
-        else []
-    )
-    return Header(skip, names, numeric, whole, notes)
+    notes = [f"The number of lines above the table, taken for its title, is {titles}."]
+    return Header(skip, names, kinds, notes if titles else [])
+
+
+def column_kind(name: str, cells: list[str], commas: bool) -> type:
+    """Return int for event numbers, which a float might round, and float if DuckDB can read it."""
+    named = is_identifier(name) or name.lower() in ("id", "uid")
+    if cells and all(map(is_integer, cells)) and (named or max(map(len, cells)) > 9):
+        return int
+    return float if cells and not commas and all(map(PLAIN_NUMBER.fullmatch, cells)) else str
 
 
 def find_header(rows: Rows, lower: list[list[str]], width: int) -> tuple[int, list[str]]:

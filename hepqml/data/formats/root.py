@@ -2,34 +2,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterator
 from posixpath import basename
 from typing import Any
 
-import awkward as ak
-import numpy as np
 import uproot
 
 from hepqml._support.validation import listed
-from hepqml.data.formats import Chooser, NoEvents
-from hepqml.data.table import ROW, Batch, Table
-from hepqml.data.values import from_awkward
+from hepqml.data.formats import File
+from hepqml.data.table import Column, NoEvents, Table
 from hepqml.errors import InputError
 
 TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 HEADERS = ("@", "fUniqueID", "fBits")  # what ROOT stores for every object
 VECTOR_MEMBER = re.compile(r"f([PEXYZ]|Coordinates)\b")
+LIST = "[]"  # stands for a list in the path to a field
 
 
-def open_root(path: Path, choose: Chooser, stack: ExitStack) -> Table:
+def open_root(file: File) -> Table:
     # Given a name, uproot would take a colon in it for the start of a key.
-    file = stack.enter_context(uproot.open(stack.enter_context(path.open("rb")), array_cache=None))
-    if (size := path.stat().st_size) < file.file.fEND:
-        raise InputError(f"the file is truncated: it has {size:,} of {file.file.fEND:,} bytes")
-    classes = file.classnames(cycle=False)
+    root = file.enter_context(uproot.open(file.bytes(), array_cache=None))
+    if (size := file.path.stat().st_size) < root.file.fEND:
+        raise InputError(f"the file is truncated: it has {size:,} of {root.file.fEND:,} bytes")
+    classes = root.classnames(cycle=False)
     trees = {name: [name] for name, kind in classes.items() if kind in TREES}
     if not trees:
         raise NoEvents(f"it holds no tree, but {listed(classes) or 'nothing'}")
@@ -42,108 +37,67 @@ def open_root(path: Path, choose: Chooser, stack: ExitStack) -> Table:
             trees[name], keys[name] = parts, ""
             if parts[0].startswith("DF_"):
                 keys |= dict.fromkeys(parts, "") | {name: "(tree)"}
-    key = choose(keys)
-    return chained([tree_table(file[name]).but(key=key) for name in trees[key]])
+    key = file.choose(keys)
+    tables = [tree_table(root[name]) for name in trees[key]]
 
-
-def chained(tables: list[Table]) -> Table:
-    starts = np.cumsum([0, *(table.size or 0 for table in tables)])
-
-    def read(names: Sequence[str], step: int) -> Iterator[Batch]:
-        for table, start in zip(tables, starts, strict=False):
-            if absent := set(names) - set(table.names):
+    def read(names: list[str], step: int) -> Iterator[Any]:
+        for table in tables:
+            if absent := set(names) - table.names.keys():
                 raise InputError(f"some of its folders lack the branch {listed(absent)}")
-            for batch in table.read(names, step):
-                yield batch | {ROW: batch[ROW] + start}
+            yield from table.read(names, step)
 
-    return replace(tables[0], size=int(starts[-1]), read=read)
+    return tables[0].but(key=key, size=sum(table.size or 0 for table in tables), read=read)
 
 
 def tree_table(tree: Any) -> Table:
     """Each field of a record becomes a column of its own, such as MET.pt."""
-    size = tree.num_entries
-    if isinstance(tree, uproot.TTree):
-        ends = [branch for branch in tree.itervalues() if not branch.branches]
-        counts = Counter(branch.name for branch in ends)
-        # The members of a split object are named by their parents too, where they have to be.
-        branches = {
-            full_name(b) if counts[b.name] > 1 or VECTOR_MEMBER.match(b.name) else b.name: b
-            for b in ends
-        }
-        kinds = {name: branch_type(branch) for name, branch in branches.items()}
+    if is_ttree := isinstance(tree, uproot.TTree):
+        ends = {key: branch for key, branch in tree.iteritems() if not branch.branches}
+        counts = Counter(branch.name for branch in ends.values())
+        # The members of a split object are named after it too, where they have to be.
+        members = [k for k, b in ends.items() if counts[b.name] > 1 or VECTOR_MEMBER.match(b.name)]
+        shown = {key: b.name for key, b in ends.items()} | {key: dotted(key) for key in members}
+        forms = {key: branch_form(branch) for key, branch in ends.items()}
     else:
-        row = tree.to_akform()[0].type
-        kinds = dict(zip(row.fields, row.contents, strict=True))
-    columns = {}
-    lists: dict[str, int] = {}
-    for branch, kind in kinds.items():
-        for fields, depth in leaves(kind):
-            columns[name := ".".join([branch.rstrip("."), *fields])] = branch, fields
-            lists |= {name: depth} if depth else {}
+        row = tree.to_akform()[0]
+        forms, shown = dict(zip(row.fields, row.contents, strict=True)), {}
+    columns, paths = [], {}
+    for key, form in ((key, form) for key, form in forms.items() if form is not None):
+        for path, kind in zip(form.columns(LIST), form.column_types(), strict=True):
+            fields = tuple(field for field in path.split(".") if field not in (LIST, ""))
+            if not any(field.startswith(HEADERS) for field in fields):
+                name = ".".join([shown.get(key, key).rstrip("."), *fields])
+                columns.append(Column(name, depth=path.count(LIST), opaque=kind == "string"))
+                paths[name] = key, fields
 
-    def read(names: Sequence[str], step: int) -> Iterator[Batch]:
-        wanted = {columns[name][0] for name in names}
-        if isinstance(tree, uproot.TTree):
-            readers = {branch: slices(branches[branch], step) for branch in wanted}
-            parts = ({name: next(readers[name]) for name in wanted} for _ in range(size))
-        else:
-            parts = tree.iterate(filter_name=wanted.__contains__, step_size=step, how=dict)
-        for start in range(0, size, step):
-            arrays, batch = next(parts) if names else {}, {}
-            for name in names:
-                branch, fields = columns[name]
-                batch[name] = from_awkward(arrays[branch][fields] if fields else arrays[branch])
-            yield batch | {ROW: np.arange(start, min(start + step, size))}
+    def read(names: list[str], step: int) -> Iterator[list[Any]]:
+        wanted = list(dict.fromkeys(paths[name][0] for name in names))
+        which = {"expressions": wanted} if is_ttree else {"filter_name": wanted.__contains__}
+        try:
+            for arrays in tree.iterate(**which, step_size=step, how=dict):
+                yield [arrays[key][fields] for key, fields in map(paths.__getitem__, names)]
+        except (NotImplementedError, uproot.DeserializationError, TypeError, ValueError) as error:
+            bad = [key for key in wanted if is_ttree and branch_form(tree[key], True) is None]
+            cause = f"uproot cannot convert the branch {listed(bad or wanted)}"
+            raise InputError(f"{cause}; name others in `columns`") from error
 
-    unreadable = [branch for branch, kind in kinds.items() if kind is None]
+    unreadable = [shown[key] for key, form in forms.items() if form is None]
     notes = [f"uproot cannot read the branches {listed(unreadable)}."] if unreadable else []
-    return Table("ROOT", list(columns), size, read, lists=lists, late_notes=notes)
+    return Table("ROOT", columns, tree.num_entries, read, notes=notes)
 
 
-def full_name(branch: Any) -> str:
-    if branch.top_level:
-        return str(branch.name)
-    parent = branch.parent.name.rstrip(".")
-    return f"{full_name(branch.parent).rstrip('.')}.{branch.name.removeprefix(f'{parent}.')}"
+def dotted(path: str) -> str:
+    """Join a branch's path with dots, leaving out a parent that its child repeats: Z/fP/fP.fX."""
+    return re.sub(r"\.?/", ".", re.sub(r"(?<![^/])([^/]+?)\.?/(?=\1\.)", "", path))
 
 
-def leaves(kind: Any, path: tuple[str, ...] = (), depth: int = 0) -> list[tuple[Any, int]]:
-    """Return the path to each column inside an Awkward type, and the number of lists around it."""
-    if isinstance(kind, ak.types.RecordType):
-        fields = zip(kind.fields or map(str, range(len(kind.contents))), kind.contents, strict=True)
-        inner = (leaves(t, (*path, n), depth) for n, t in fields if not n.startswith(HEADERS))
-        return [leaf for found in inner for leaf in found]
-    if kind is None or isinstance(kind, ak.types.UnionType):
-        return []
-    if not hasattr(kind, "content") or kind.parameter("__array__") in ("string", "bytestring"):
-        return [(path, depth)]
-    return leaves(kind.content, path, depth + (not isinstance(kind, ak.types.OptionType)))
-
-
-def branch_type(branch: Any) -> Any:
-    """Return the Awkward type of one event's value, or None if uproot cannot convert it."""
+def branch_form(branch: Any, by_reading: bool = False) -> Any:
+    """Return the Awkward form of one event's value, or None if uproot cannot convert it."""
     try:
-        return branch.interpretation.awkward_form(branch.file).type
+        form = branch.interpretation.awkward_form(branch.file)
+        # Only reading shows it for certain. A record is tried, as its fields would be features.
+        if by_reading or form.is_record:
+            branch.array(entry_stop=1)
     except Exception:  # uproot has many errors for a class that it does not know
         return None
-
-
-def slices(branch: Any, step: int) -> Iterator[Any]:
-    """Yield so many entries at a time. Whole baskets are read, so that none is unpacked twice."""
-    plain = type(branch.interpretation) is uproot.AsDtype and len(branch.member("fLeaves")) == 1
-    library, join = ("np", np.concatenate) if plain else ("ak", ak.concatenate)
-    edges, stop = np.array(branch.entry_offsets), 0
-    values: Any = []
-    while True:
-        if len(values) < step and stop < edges[-1]:
-            start, wanted = stop, min(stop + step - len(values), edges[-1])
-            stop = edges[np.searchsorted(edges, wanted)]
-            try:
-                more = branch.array(entry_start=start, entry_stop=stop, library=library)
-            except (NotImplementedError, uproot.DeserializationError, TypeError) as error:
-                raise InputError(
-                    f"uproot cannot convert the branch {branch.name}; name others in `columns`"
-                ) from error
-            values = join([values, more]) if len(values) else more
-        yield values[:step]
-        values = values[step:]
+    return form

@@ -2,124 +2,133 @@
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import suppress
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hepqml.data.formats import Chooser, NoEvents
+from hepqml.data.formats import GZIP, File
 from hepqml.data.formats.arrow import from_arrow
-from hepqml.data.formats.compression import compression, unpacked, unpacked_text
 from hepqml.data.formats.header import read_header
-from hepqml.data.table import ROW, Batch, Table
-from hepqml.data.values import MISSING
+from hepqml.data.table import Column, NoEvents, Table
+from hepqml.data.values import MISSING, NUMBER, as_text
 from hepqml.errors import InputError
 
 HEAD_LINES, LONGEST_LINE = 200, 1 << 18
 # Left to itself, DuckDB prefers whatever gives the most columns, which a decimal comma does.
 DELIMITERS = ";\t|, "
-OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+FAULTS = (duckdb.Error, OSError)  # the second is how Arrow passes on the first
 
 
-def open_text(path: Path, choose: Chooser, stack: ExitStack) -> Table:
-    with unpacked_text(path) as stream:
-        lines = list(islice(iter(lambda: stream.readline(LONGEST_LINE), ""), HEAD_LINES))
-        packing = compression(path)[0] if stream.encoding != "utf-16" else "utf-16"
+def open_text(file: File) -> Table:
+    stream = file.text()
+    lines = [line for _ in range(HEAD_LINES) if (line := stream.readline(LONGEST_LINE))]
     if any("\0" in line for line in lines):
         raise InputError(
             "it is not text, Parquet, Feather 2, NumPy, HDF5 or ROOT, or it is one of these in a "
             f"compressed file; it begins with {lines[0][:8]!r}"
         )
-    if packing == "gzip":
-        verify_checksum(path, stack)
-    folder = Path(stack.enter_context(TemporaryDirectory()))
-    database = stack.enter_context(duckdb.connect(config=OFFLINE))
+    if file.packing == GZIP:
+        verify_checksum(file)
+    folder = Path(file.enter_context(TemporaryDirectory()))
+    database = file.enter_context(duckdb.connect(config={"autoinstall_known_extensions": False}))
     delimiter = find_delimiter(database, lines, folder / "sample")
     regular = single_spaced if delimiter == " " else str
-    skip, names, numeric, whole, notes = read_header(list(map(regular, lines)), delimiter)
+    skip, names, kinds, notes = read_header(list(map(regular, lines)), delimiter)
     # DuckDB notices only a gzip file that is truncated, and it miscounts lines inside quotes.
-    as_it_is = packing in ("none", "gzip") and all(
-        line == regular(line) and not line.count('"') % 2 for line in lines
-    )
-    types = {f"c{i}": "DOUBLE" if plain else "VARCHAR" for i, plain in enumerate(numeric)}
+    as_it_is = file.packing in (b"", GZIP) and stream.encoding != "utf-16"
+    as_it_is &= all(line == regular(line) and not line.count('"') % 2 for line in lines)
+    kind_of = dict(zip(names, kinds, strict=True))
+    types = {f"c{i}": "DOUBLE" if kind is float else "VARCHAR" for i, kind in enumerate(kinds)}
 
     @cache
     def tidy_copy() -> Path:
         """Uncompressed, with one kind of line end, and with nothing in its blank rows."""
-        blank_rows = 0
-        with unpacked_text(path) as stream, (folder / "tidy").open("w", encoding="utf-8") as copy:
-            for number, line in enumerate(stream):
-                if number < skip:
-                    copy.write("\n")
-                elif line.strip(f'{delimiter} \t\n"' if len(types) > 1 else None):
+        empty, fillers = 0, f'{delimiter} \t\n"' if len(types) > 1 else None
+        with (folder / "tidy").open("w", encoding="utf-8") as copy:
+            for number, line in enumerate(file.text()):
+                if number >= skip and line.strip(fillers):
                     copy.write(regular(line))
-                else:
-                    blank_rows += bool(line.strip())
-                    # DuckDB would take an empty line in a lone column for a missing value.
-                    copy.write("\n" * (len(types) > 1))
-        if blank_rows:
-            notes.append(f"Rows of empty cells, not counted as events: {blank_rows:,}.")
+                elif number < skip or fillers:  # in a lone column, DuckDB would see a missing value
+                    empty += number >= skip and bool(line.strip())
+                    copy.write("\n")
+        notes.extend([f"Rows of empty cells, not counted as events: {empty:,}."] if empty else [])
         return folder / "tidy"
 
-    def batches(source: Path, packed: Any, wanted: Sequence[str], step: int) -> Iterator[Any]:
-        with closing(database.cursor()) as cursor:
-            relation = cursor.read_csv(
-                glob.escape(str(source.absolute())), compression=packed, auto_detect=False,
-                header=False, skiprows=skip, sep=delimiter, quotechar='"', escapechar='"',
-                columns=types, hive_partitioning=False,
-                na_values=[*MISSING, *(" " * (delimiter != " "))],
-            )  # fmt: skip
-            chosen = ", ".join(f"c{names.index(name)}" for name in wanted)
-            yield from relation.project(chosen or "c0").to_arrow_reader(step)
+    def batches(source: Path, packing: Any, wanted: list[str], step: int) -> Any:
+        relation = file.enter_context(database.cursor()).read_csv(
+            glob.escape(str(source.absolute())), compression=packing, columns=types, skiprows=skip,
+            sep=delimiter, na_values=[*MISSING, *(" " * (delimiter != " "))],
+            quotechar='"', escapechar='"', auto_detect=False, header=False, hive_partitioning=False,
+        )  # fmt: skip
+        return relation.select(*(f"c{names.index(name)}" for name in wanted)).to_arrow_reader(step)
 
-    def arrow_batches(wanted: Sequence[str], step: int) -> Iterator[Any]:
+    def arrow_batches(wanted: list[str], step: int) -> Iterator[Any]:
         """From the file as it is, and from its first blank or faulty row on from a tidy copy."""
         done = 0
-        try:
-            for rows in batches(path, packing, wanted, step) if as_it_is else ():
-                if np.logical_and.reduce([column.is_null() for column in rows.columns]).any():
-                    break
-                yield rows
-                done += len(rows)
-            else:
-                if as_it_is:
+        if as_it_is:
+            with suppress(*FAULTS):
+                for rows in batches(file.path, "gzip" if file.packing else "none", wanted, step):
+                    if np.logical_and.reduce([column.is_null() for column in rows.columns]).any():
+                        break
+                    yield rows
+                    done += len(rows)
+                else:
                     return
-        except (duckdb.Error, OSError):  # the second is how Arrow passes on the first
-            pass
         try:
             for rows in batches(tidy_copy(), "none", wanted, step):
-                if len(rows) > done:
-                    yield rows.slice(done)
+                yield from [rows.slice(done)] if len(rows) > done else []
                 done = max(done - len(rows), 0)
-        except (duckdb.Error, OSError) as error:
+        except FAULTS as error:
             raise InputError(explained(str(error), names)) from error
 
-    def read(wanted: Sequence[str], step: int) -> Iterator[Batch]:
-        start = 0
+    def read(wanted: list[str], step: int) -> Iterator[list[Any]]:
+        commas = False
         for rows in arrow_batches(wanted, step):
-            arrays = (integers(rows[i]) if n in whole else rows[i] for i, n in enumerate(wanted))
-            batch = dict(zip(wanted, map(from_arrow, arrays), strict=True))
-            yield batch | {ROW: np.arange(start, start + len(rows))}
-            start += len(rows)
+            values = [converted(rows[i], kind_of[name]) for i, name in enumerate(wanted)]
+            commas = refuse_thousands([x for x in values if x.dtype == "str"], delimiter, commas)
+            yield values
 
-    columns = [name for name in names if name]
-    return Table("text", columns, None, read, late_notes=notes, semicolons=delimiter == ";")
+    columns = [Column(name, opaque=kind is str) for name, kind in kind_of.items() if name]
+    return Table("text", columns, None, read, notes=notes)
 
 
-def verify_checksum(path: Path, stack: ExitStack) -> None:
+def refuse_thousands(texts: list[Any], delimiter: str, decimal_comma: bool) -> bool:
+    """Refuse numbers such as 1,200, and return whether the file is now known to use decimal commas.
+
+    1,200 is ambiguous unless another number, or a semicolon between the cells, shows that the comma
+    is a decimal mark. Then 1.200 is ambiguous.
+    """
+    if not texts:
+        return decimal_comma
+    cells = pd.concat(map(as_text, texts))
+    commas, points = (cells[cells.str.contains(mark, regex=False)] for mark in ",.")
+    commas, points = (some[some.str.fullmatch(NUMBER)] for some in (commas, points))
+    found = decimal_comma or len(commas) > 0
+    for some, doubtful in ((commas, delimiter != ";" and not decimal_comma), (points, found)):
+        if doubtful and len(some) and some.str.fullmatch(THOUSANDS).all():
+            raise InputError(
+                f"{some.iloc[0]} is ambiguous, since its mark may be for decimals or for "
+                "thousands. Save the numbers with decimal points and no thousands separators"
+            )
+    return found
+
+
+def verify_checksum(file: File) -> None:
     """DuckDB ignores a gzip file's checksum, so a thread checks it while DuckDB reads."""
-    pool, stream = stack.enter_context(ThreadPoolExecutor(1)), stack.enter_context(unpacked(path))
+    pool, stream = file.enter_context(ThreadPoolExecutor(1)), file.bytes()
     check = pool.submit(lambda: sum(map(len, iter(lambda: stream.read(1 << 20), b""))))
-    stack.push(lambda failure, *_: bool(not failure and check.result() < 0))
+    file.push(lambda failure, *_: bool(not failure and check.result() < 0))
 
 
 def single_spaced(line: str) -> str:
@@ -127,12 +136,12 @@ def single_spaced(line: str) -> str:
     return " ".join(re.findall(r'"[^"]*"|\S+', line) if '"' in line else line.split()) + "\n"
 
 
-def integers(text: pa.Array) -> pa.Array:
-    """Read text as whole numbers if it can be, with no rounding."""
-    for kind in (pa.int64(), pa.uint64()):
+def converted(cells: pa.Array, kind: type) -> Any:
+    """Event numbers are read as text, and become whole numbers if they can, with no rounding."""
+    for whole in (pa.int64(), pa.uint64()) if kind is int else ():
         with suppress(pa.ArrowInvalid):
-            return pc.utf8_trim_whitespace(text).cast(kind)
-    return text
+            return from_arrow(pc.utf8_trim_whitespace(cells).cast(whole))
+    return from_arrow(cells)
 
 
 def find_delimiter(database: duckdb.DuckDBPyConnection, lines: list[str], sample: Path) -> str:

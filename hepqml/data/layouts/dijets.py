@@ -1,9 +1,10 @@
 """The features of a pair of large jets, as in the LHC Olympics' studies (arXiv:2109.00546)."""
 
-import awkward as ak
 import numpy as np
 
 from hepqml.data.layouts import images
+from hepqml.data.layouts.momenta import cartesian, invariant_mass, pseudorapidity, total, wrapped
+from hepqml.data.values import Lists, ak
 
 MIN_LEADING_PT = 1200.0  # GeV
 # Jet 1 is the lighter of the two hardest jets, and jet 2 the heavier.
@@ -18,23 +19,23 @@ def pair_features(jets: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     jets = {name: np.take_along_axis(values, order, axis=1).T for name, values in jets.items()}
     px, py, pz, mass, *taus = (jets[name].astype(float) for name in JET_COLUMNS)
     energy = np.sqrt(px**2 + py**2 + pz**2 + mass**2)
-    mjj = images.mass_and_pt(*(part.sum(axis=0) for part in (px, py, pz, energy)))["mass"]
+    mjj = invariant_mass(*(part.sum(axis=0) for part in (px, py, pz, energy)))
+    eta, phi = pseudorapidity(px, py, pz), np.arctan2(py, px)
     with np.errstate(divide="ignore", invalid="ignore"):
-        eta, phi = np.arcsinh(pz / np.hypot(px, py)), np.arctan2(py, px)
         # A jet of N or fewer particles has tau_N = 0, and its ratio is taken as 0.
         tau21, tau32 = (np.where(taus[n] > 0, taus[n + 1] / taus[n], 0.0) for n in (0, 1))
-    delta_r = np.hypot(eta[0] - eta[1], (phi[0] - phi[1] + np.pi) % (2 * np.pi) - np.pi)
+    delta_r = np.hypot(eta[0] - eta[1], wrapped(phi[0] - phi[1]))
     values = (mjj, mass[0], mass[1] - mass[0], *tau21, *tau32, delta_r)
     counts = dict(zip(COUNTS, jets["n"], strict=True)) if "n" in jets else {}
     return dict(zip(FEATURES, values, strict=True)) | counts
 
 
-def event_features(particles: ak.Array) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def event_features(particles: Lists) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Which events have two jets and pass the trigger, and their `FEATURES` and `COUNTS`.
 
     Particles have pt, eta and phi. N-subjettiness has beta = 1 and one-pass kt axes.
     """
-    momenta = images.cartesian(particles)
+    momenta = cartesian(particles)
     clusters = images.anti_kt(momenta)
     found = clusters.inclusive_jets()
     pt = np.hypot(found.px, found.py)
@@ -44,8 +45,8 @@ def event_features(particles: ak.Array) -> tuple[np.ndarray, dict[str, np.ndarra
     members = clusters.constituent_index()[ak.argsort(-pt)[:, :2]][passed]
     counts = ak.num(members, axis=2).to_numpy()
     inside = ak.unflatten(ak.flatten(momenta[passed][ak.flatten(members, axis=2)]), counts.ravel())
-    px, py, pz, energy = (ak.sum(inside[name], axis=1).to_numpy() for name in inside.fields)
+    px, py, pz, energy = total(inside)
     taus = images.anti_kt(inside).njettiness(njets=[1, 2, 3], R0=1.0)
-    values = (px, py, pz, images.mass_and_pt(px, py, pz, energy)["mass"], *taus.to_numpy().T)
+    values = (px, py, pz, invariant_mass(px, py, pz, energy), *taus.to_numpy().T)
     jets = {name: column.reshape(-1, 2) for name, column in zip(JET_COLUMNS, values, strict=True)}
     return passed, pair_features(jets | {"n": counts})

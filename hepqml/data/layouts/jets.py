@@ -1,127 +1,145 @@
 """Jet images and dijet features, from tables whose rows are lists of particles or of pixels."""
 
-from collections.abc import Callable, Sequence
+import math
+import re
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
-import awkward as ak
 import numpy as np
 
 from hepqml.data.events import PIXELS
-from hepqml.data.layouts import bookkeeping, dijets, image_shape, images, particle_prefix
-from hepqml.data.layouts.particles import pseudorapidity, with_kinematics
-from hepqml.data.table import ARRAY, IMAGE, ROW, Batch, Builder, Table, positional
-from hepqml.data.values import as_lists, as_numbers
+from hepqml.data.layouts import dijets, images
+from hepqml.data.layouts.momenta import invariant_mass, pseudorapidity
+from hepqml.data.layouts.particles import with_kinematics
+from hepqml.data.layouts.tables import bookkeeping
+from hepqml.data.table import ARRAY, IMAGE, Builder, Column, Table, batch_size, positional
+from hepqml.data.values import Lists, ak, as_lists, as_numbers
 from hepqml.errors import InputError
 
 STEP = 2000  # events a batch
 LHCO_PARTICLES = 700
 NOT_FINITE = "some particles have NaN or infinite momenta; pad them with zeros"
+PARTICLE = r"(?i)(|.*(?:part|particle|const|constituent|clus|cluster|cand|pf)s?[_.])(pt|px)"
 
 
-def matrices(batch: Batch, names: Sequence[str], per_particle: int) -> list[np.ndarray]:
-    """One (events, particles) array for each quantity, from interleaved columns."""
-    values = np.array([as_numbers(batch[name], name) for name in names])
-    if not np.isfinite(values).all():
-        raise InputError(NOT_FINITE)
-    return [values[i::per_particle].T for i in range(per_particle)]
+def interleaved(table: Table, names: Sequence[str], quantities: int = 1) -> Column:
+    """Return an array of shape (quantities, events, particles), from columns in turn."""
+
+    def stacked(*columns: Any) -> np.ndarray:
+        values = np.array(list(map(as_numbers, columns, names)))
+        if not np.isfinite(values).all():
+            raise InputError(NOT_FINITE)
+        return values.reshape(-1, quantities, values.shape[1]).transpose(1, 2, 0)
+
+    return Column("", stacked, table.require(names))
 
 
-def jagged(real: np.ndarray, pt: np.ndarray, eta: np.ndarray, phi: np.ndarray) -> ak.Array:
+def jagged(real: np.ndarray, pt: np.ndarray, eta: np.ndarray, phi: np.ndarray) -> Lists:
     return ak.unflatten(ak.zip({"pt": pt, "eta": eta, "phi": phi}), real.sum(axis=1))
 
 
 def top_tagging(table: Table) -> Table:
-    count = sum(name.upper().startswith("PX_") for name in table.names)
-    names = [table.column(f"P{axis}_{i}").name for i in range(count) for axis in "XYZ"]
-
-    def build(batch: Batch) -> tuple[np.ndarray, Batch]:
-        momenta = matrices(batch, names, 3)
+    def build(momenta: np.ndarray) -> Any:
         real = (momenta[0] != 0) | (momenta[1] != 0)
         px, py, pz = (values[real].astype(float) for values in momenta)
         particles = jagged(real, np.hypot(px, py), pseudorapidity(px, py, pz), np.arctan2(py, px))
         return images.image_columns(particles, cluster=False)
 
-    builder = Builder(build, images.COLUMNS, STEP, names, selects=False)
+    count = sum(name.upper().startswith("PX_") for name in table.names)
+    momenta = interleaved(table, [f"P{axis}_{i}" for i in range(count) for axis in "XYZ"], 3)
+    builder = Builder(build, [momenta], images.COLUMNS, STEP, selects=False)
     return table.built(builder, "The images are of the file's own jets, which have R = 0.8.")
 
 
-def lhc_olympics(
-    table: Table, make: Callable[[ak.Array], tuple[np.ndarray, Batch]], outputs: Sequence[str]
-) -> Table:
+def lhc_olympics(table: Table, pairs: bool = False) -> Table:
     """Whole events. The column after the particles, which black boxes lack, is the label."""
     *names, label = positional(3 * LHCO_PARTICLES + 1)
+    make = dijets.event_features if pairs else partial(images.image_columns, cluster=True)
 
-    def build(batch: Batch) -> tuple[np.ndarray, Batch]:
-        pt, eta, phi = matrices(batch, names, 3)
-        real = pt > 0
-        return make(jagged(real, pt[real], eta[real], phi[real]))
+    def build(values: np.ndarray) -> Any:
+        real = values[0] > 0
+        return make(jagged(real, *(quantity[real] for quantity in values)))
 
-    builder = Builder(build, outputs, STEP, names, selects=IMAGE not in outputs, clusters=True)
+    outputs = dijets.FEATURES + dijets.COUNTS if pairs else images.COLUMNS
+    builder = Builder(build, [interleaved(table, names, 3)], outputs, STEP, pairs, clusters=True)
     return table.built(builder, label=label if table.has(label) else None)
 
 
-def lhc_olympics_images(table: Table) -> Table:
-    return lhc_olympics(table, partial(images.image_columns, cluster=True), images.COLUMNS)
-
-
-def lhc_olympics_dijets(table: Table) -> Table:
-    return lhc_olympics(table, dijets.event_features, dijets.FEATURES + dijets.COUNTS)
-
-
 def lhc_olympics_pairs(table: Table) -> Table:
-    names = [table.column(f"{name}j{jet}").name for jet in "12" for name in dijets.JET_COLUMNS]
+    def build(values: np.ndarray) -> Any:
+        jets = dict(zip(dijets.JET_COLUMNS, values, strict=True))
+        return np.arange(values.shape[1]), dijets.pair_features(jets)
 
-    def build(batch: Batch) -> tuple[np.ndarray, Batch]:
-        jets = matrices(batch, names, len(dijets.JET_COLUMNS))
-        pairs = dijets.pair_features(dict(zip(dijets.JET_COLUMNS, jets, strict=True)))
-        return np.arange(len(batch[ROW])), pairs
+    names = [f"{name}j{jet}" for jet in "12" for name in dijets.JET_COLUMNS]
+    jets = interleaved(table, names, len(dijets.JET_COLUMNS))
+    return table.built(Builder(build, [jets], dijets.FEATURES, 50 * STEP, selects=False))
 
-    return table.built(Builder(build, dijets.FEATURES, 50 * STEP, names, selects=False))
+
+def particle_prefix(table: Table) -> str | None:
+    """Return what the names of a table's lists of particles start with, such as part_."""
+    for found in filter(None, (re.fullmatch(PARTICLE, name) for name in table.names)):
+        others = ("eta", "phi") if found[2].lower() == "pt" else ("py", "pz")
+        if table.has(*(found[1] + n for n in others)) and table.first_values(found[0]).ndim > 1:
+            return found[1]
+    return None
 
 
 def particle_lists(table: Table) -> Table:
     """Columns of lists, which are ragged or padded with a pT of zero or NaN."""
-    prefix, meta = particle_prefix(table) or "", dict(table.meta) or bookkeeping(table)
-    if not table.has(f"{prefix}pt", f"{prefix}eta", f"{prefix}phi"):
-        momentum = [table.column(f"{prefix}p{axis}").name for axis in "xyz"]
-        table = with_kinematics(table, prefix, momentum)
-    names = {field: table.column(prefix + field).name for field in ("pt", "eta", "phi")}
 
-    def build(batch: Batch) -> tuple[np.ndarray, Batch]:
-        lists = {field: ak.from_regular(as_lists(batch[n], n)) for field, n in names.items()}
-        filled = {f: ak.fill_none(ak.fill_none(v, [], 0), np.nan) for f, v in lists.items()}
-        particles = ak.zip(filled)[filled["pt"] > 0]
+    def build(*columns: Any) -> Any:
+        lists = map(ak.from_regular, map(as_lists, columns, names))
+        pt, eta, phi = (ak.fill_none(ak.fill_none(values, [], 0), np.nan) for values in lists)
+        particles = ak.zip({"pt": pt, "eta": eta, "phi": phi})[pt > 0]
         if not ak.all(np.isfinite(particles.pt + particles.eta + particles.phi)):
             raise InputError(NOT_FINITE)
         return images.image_columns(particles, cluster=True)
 
-    builder = Builder(build, images.COLUMNS, STEP, [*names.values()], selects=False, clusters=True)
+    prefix, meta = particle_prefix(table) or "", table.meta or bookkeeping(table)
+    if not table.has(*(names := [prefix + name for name in ("pt", "eta", "phi")])):
+        table = with_kinematics(table, prefix, [f"{prefix}p{axis}" for axis in "xyz"])
+    builder = Builder(build, table.require(names), images.COLUMNS, STEP, False, clusters=True)
     return table.built(builder, meta=meta)
+
+
+def image_shape(table: Table) -> tuple[int, ...]:
+    """Return the height and width of a table's images, or nothing if it holds none."""
+    width = len(table.names.keys() - {"index", *table.meta})
+    shape = table.shape or ((width,) if table.unnamed(width) else ())
+    shape = np.shape(table.first_values(IMAGE)[0].tolist()) if table.has(IMAGE) else shape
+    sides = tuple(side for side in shape if side > 1)
+    if len(sides) == 1 and (side := math.isqrt(sides[0])) ** 2 == sides[0] >= 64:
+        return side, side
+    return sides if len(sides) == 2 and min(sides) > 4 else ()
+
+
+def simulated_images(table: Table) -> Table:
+    table = table.computed(IMAGE, lambda pixels: pixels.reshape(-1, PIXELS, PIXELS), IMAGE)
+    return table.but(features=["mass", "pt"], meta=bookkeeping(table))
 
 
 def stored_images(table: Table) -> Table:
     """Unless the file has them, a jet's mass and pT are those of its pixels, taken as particles."""
-    shape = image_shape(table)
-    whole = table.column(IMAGE).name if table.has(IMAGE) else ARRAY if table.shape else None
-    names = [whole] if whole else positional(shape[0] * shape[1])
-    own = [table.column(name).name for name in ("mass", "pt") if table.has(name)]
+    shape, own = image_shape(table), list(filter(table.has, ("mass", "pt")))
     # An image of any size is taken to cover the same area as those that hepqml makes.
     width = images.PIXEL_WIDTH * PIXELS / max(shape)
     phi, eta = (np.indices(shape).reshape(2, -1) - (np.c_[[*shape]] - 1) / 2) * width
     directions = np.c_[np.cos(phi), np.sin(phi), np.sinh(eta), np.cosh(eta)]
 
-    def build(batch: Batch) -> tuple[np.ndarray, Batch]:
-        cells = batch[whole] if whole else np.transpose([as_numbers(batch[n], n) for n in names])
-        cells = cells.tolist() if getattr(cells, "dtype", None) == np.dtype(object) else cells
-        pixels = np.asarray(cells, np.float32).reshape(len(batch[ROW]), -1)
+    def build(cells: Any, *known: Any) -> Any:
+        pixels = np.asarray(cells, np.float32).reshape(-1, len(directions))
         if not (np.isfinite(pixels) & (pixels >= 0)).all():
             raise InputError("some pixels are negative, NaN or infinite, and so cannot be pT")
         passed = np.flatnonzero(pixels.any(axis=1))
-        jets = images.mass_and_pt(*(pixels[passed] @ directions).T)
-        jets |= {name.lower(): as_numbers(batch[name], name)[passed] for name in own}
+        px, py, pz, energy = (pixels[passed] @ directions).T
+        jets = {"mass": invariant_mass(px, py, pz, energy), "pt": np.hypot(px, py)}
+        jets |= {name: as_numbers(x, name)[passed] for name, x in zip(own, known, strict=True)}
         return passed, {IMAGE: pixels[passed].reshape(-1, *shape)} | jets
 
+    whole = table.find(IMAGE) or (ARRAY if table.shape else None)
+    inputs = [whole or interleaved(table, positional(len(phi))), *table.require(own)]
+    builder = Builder(build, inputs, images.COLUMNS, batch_size(len(phi)), selects=False)
     note = f"Each jet's mass is computed from its pixels, taken to be {width:.3g} wide."
-    meta = {name: stored for name, stored in table.meta.items() if stored not in own}
-    builder = Builder(build, images.COLUMNS, table.step(len(directions)), names + own, False)
-    return table.built(builder, *[note] * (not table.has("mass")), meta=meta)
+    meta = [name for name in table.meta if name.lower() not in own]
+    return table.built(builder, *[note] * ("mass" not in own), meta=meta)

@@ -1,93 +1,99 @@
 """Lists of particles with pt, eta and phi, from four-vectors, event records and padded arrays."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from hepqml._support.validation import listed
+from hepqml.data.layouts.momenta import invariant_mass, pseudorapidity
 from hepqml.data.names import words
-from hepqml.data.table import ARRAY, Table
+from hepqml.data.table import ARRAY, Column, Table
+from hepqml.data.values import Lists, ak
+from hepqml.errors import InputError
 
 RECORDS = ("LHE", "HepMC", "LHCO", "Dark Machines")
+USUAL_FEATURES = "MET MET_phi n_particles pt[0] eta[0] phi[0] pt[1] eta[1] phi[1]"
 # Neutrinos, and the usual dark matter: the PDG's range for it, neutralino, gravitino and graviton.
 INVISIBLE = (12, 14, 16, *range(51, 61), 1000022, 1000039, 39, 5000039)
-# The members of ROOT's four-vectors: TLorentzVector, and ROOT::Math's in Cartesian coordinates.
-CARTESIAN = (
-    ("fP.fX", "fP.fY", "fP.fZ", "fE"),
-    tuple(f"fCoordinates.f{axis}" for axis in "XYZT"),
-)
-CYLINDRICAL = {"fPt": "pt", "fEta": "eta", "fPhi": "phi", "fM": "mass", "fE": "energy"}
+# A member of a TLorentzVector or of one of ROOT::Math's four-vectors.
+MEMBER = re.compile(r"(.+\.)(fP\.f[XYZ]|fE|fCoordinates\.f(?:[XYZTME]|Pt|Eta|Phi))")
+MEMBERS = {"fX": "px", "fY": "py", "fZ": "pz", "fT": "energy", "fE": "energy", "fM": "mass"}
 # The names that files give to the quantities of a padded array.
 ALIASES = {"y": "eta", "rapidity": "eta", "e": "energy", "m": "mass", "pdgid": "pid"}
 
 
-def with_lists(table: Table, name: str, formula: Callable[..., Any], *inputs: str) -> Table:
-    """Add a column that is a formula of others, and holds lists wherever they do."""
-    depth = table.lists.get(inputs[0], inputs[0] == ARRAY)
-    lists = table.lists | {name: depth} if depth else table.lists
-    return table.computed(name, formula, *inputs).but(lists=lists)
+class MissingBranches(InputError):
+    """A detector's output has been slimmed, and cannot give a layout's features."""
 
 
-@np.errstate(divide="ignore", invalid="ignore")
-def pseudorapidity(px: Any, py: Any, pz: Any) -> Any:
-    return np.arcsinh(pz / np.hypot(px, py))
+def collections(table: Table, wanted: Mapping[str, str]) -> list[Column]:
+    """Return a column of records for each prefix of branches, such as Jet_ or Muon.
+
+    Its text lists the fields, as `Eta` or as `pt=ET`. One that ends with ? may be absent.
+    """
+    columns, absent = [], list[str]()
+    for prefix, text in wanted.items():
+        fields = re.findall(r"(?:(\w+)=)?([^ ?]+)(\??)", text)
+        fields = [field for field in fields if not field[2] or table.has(prefix + field[1])]
+        found = {name or leaf.lower(): table.find(prefix + leaf) for name, leaf, _ in fields}
+        lacking = [prefix + leaf for _, leaf, _ in fields if not table.has(prefix + leaf)]
+        absent += lacking if any(found.values()) else [prefix[:-1]]
+        columns.append(Column("", partial(records, [*found]), [*filter(None, found.values())]))
+    if absent:
+        raise MissingBranches(f"the branches {listed(absent)} are missing; {table.offer(*absent)}")
+    return columns
 
 
-def invariant_mass(px: Any, py: Any, pz: Any, energy: Any) -> Any:
-    return np.sqrt(np.maximum(energy**2 - px**2 - py**2 - pz**2, 0))
+def records(fields: Sequence[str], *values: Any) -> Lists:
+    # Parquet allows any value to be null, which would make every selection optional.
+    known = (ak.drop_none(ak.from_regular(ak.Array(x))) if x.ndim > 1 else x for x in values)
+    return ak.zip(dict(zip(fields, known, strict=True)), depth_limit=2)
 
 
 def with_kinematics(table: Table, prefix: str, momentum: Sequence[str]) -> Table:
     """Add pt, eta and phi from the columns px, py and pz, and the mass if the energy follows."""
-    table = with_lists(table, f"{prefix}pt", np.hypot, *momentum[:2])
-    table = with_lists(table, f"{prefix}eta", pseudorapidity, *momentum[:3])
-    table = with_lists(table, f"{prefix}phi", np.arctan2, momentum[1], momentum[0])
-    return with_lists(table, f"{prefix}mass", invariant_mass, *momentum) if momentum[3:] else table
+    table = table.computed(f"{prefix}pt", np.hypot, *momentum[:2])
+    table = table.computed(f"{prefix}eta", pseudorapidity, *momentum[:3])
+    table = table.computed(f"{prefix}phi", np.arctan2, momentum[1], momentum[0])
+    return table.computed(f"{prefix}mass", invariant_mass, *momentum) if momentum[3:] else table
 
 
 def with_four_vectors(table: Table) -> Table:
     """Show each of ROOT's four-vectors as pt, eta, phi and mass, in place of its members."""
-    for members in CARTESIAN:
-        for name in [name for name in table.names if name.endswith(f".{members[0]}")]:
-            prefix = name.removesuffix(members[0])
-            if table.has(*(momentum := [prefix + member for member in members])):
-                table = with_kinematics(table, prefix, momentum)
-                table = table.but(names=[name for name in table.names if name not in momentum])
-    split = [name.split(".fCoordinates.") for name in table.names if ".fCoordinates." in name]
-    known = [(vector, member) for vector, member in split if member in CYLINDRICAL]
-    old = [f"{vector}.fCoordinates.{member}" for vector, member in known]
-    return table.renamed(old, [f"{v}.{CYLINDRICAL[m]}" for v, m in known]) if known else table
-
-
-def is_invisible(pid: Any) -> Any:
-    import awkward as ak
-
-    return ak.unflatten(np.isin(abs(ak.flatten(pid).to_numpy()), INVISIBLE), ak.num(pid))
+    vectors: dict[str, dict[str, str]] = {}
+    for found in filter(None, map(MEMBER.fullmatch, table.names)):
+        member = found[2].rpartition(".")[2]
+        prefix = found[1].removesuffix("fCoordinates.")
+        vectors.setdefault(prefix, {})[MEMBERS.get(member, member[1:].lower())] = found[0]
+    for prefix, stored in ((prefix, own) for prefix, own in vectors.items() if len(own) == 4):
+        if "px" in stored:
+            momentum = [stored.pop(name) for name in ("px", "py", "pz", "energy") if name in stored]
+            table = with_kinematics(table, prefix, momentum).without(*momentum)
+        moved = (table.column(old).alias(prefix + new) for new, old in stored.items())
+        table = table.extended(*moved).without(*stored.values())
+    return table
 
 
 def event_records(table: Table) -> Table:
     """The lists hold the visible particles. Those that escape the detector make up the MET."""
-    import awkward as ak
 
-    def escaping(part: Callable[[np.ndarray], np.ndarray], pid: Any, px: Any, py: Any) -> Any:
-        return part(ak.sum((px + 1j * py)[is_invisible(pid)], axis=1).to_numpy())
+    def is_invisible(pid: Lists) -> Lists:
+        return ak.unflatten(np.isin(abs(ak.flatten(pid).to_numpy()), INVISIBLE), ak.num(pid))
 
-    def visible(values: Any, pid: Any) -> Any:
-        return values[~is_invisible(pid)]
+    def escaping(hidden: Lists, px: Lists, py: Lists) -> np.ndarray:
+        return ak.sum((px + 1j * py)[hidden], axis=1).to_numpy()
 
-    stored = list(table.lists)
-    if "px" in stored:
-        for name, part in (("MET", np.abs), ("MET_phi", np.angle)):
-            table = table.computed(name, partial(escaping, part), "pid", "px", "py")
-        for name in stored:  # pid is the last
-            table = table.computed(name, visible, name, "pid")
-        table = with_kinematics(table, "", stored[:4])
-    table = table.computed("n_particles", lambda pt: ak.num(pt).to_numpy(), "pt")
-    leading = [f"{name}[{i}]" for i in range(2) for name in ("pt", "eta", "phi")]
-    meta = {name: name for name in ("event", "process") if name in table.names}
-    return table.but(features=["MET", "MET_phi", "n_particles", *leading], meta=meta, missing=False)
+    if table.has("px"):
+        hidden = Column("hidden", is_invisible, table.require(["pid"]))
+        met = Column("", escaping, [hidden, *table.require(["px", "py"])])
+        seen = [Column(n, lambda x, h: x[~h], [table.names[n], hidden], 1) for n in table.lists]
+        table = table.extended(*seen, Column("MET", abs, [met]), Column("MET_phi", np.angle, [met]))
+        table = with_kinematics(table, "", ("px", "py", "pz", "energy"))
+    count = Column("n_particles", lambda pt: ak.num(pt).to_numpy(), table.require(["pt"]))
+    return table.extended(count).but(features=USUAL_FEATURES.split(), missing=False)
 
 
 def padded_quantities(table: Table) -> list[str]:
@@ -101,11 +107,9 @@ def padded_quantities(table: Table) -> list[str]:
         return names
     if len(table.shape) != 2 or table.shape[1] < 3:
         return []
-    rows = table.head(ARRAY).reshape(-1, table.shape[1])
-    if rows.dtype.kind not in "fi":
-        return []
-    rows = rows[(rows != rows[:, :1]).any(axis=1) & np.isfinite(rows).all(axis=1)].astype(float)
-    if not len(rows):
+    rows = table.head(ARRAY)[ARRAY].reshape(-1, table.shape[1])
+    rows = rows.astype(float) if rows.dtype.kind in "fi" else np.empty((0, 1))
+    if not len(rows := rows[(rows != rows[:, :1]).any(axis=1) & np.isfinite(rows).all(axis=1)]):
         return []
     if table.shape[1] == 4:
         for names in (["energy", "px", "py", "pz"], ["px", "py", "pz", "energy"]):
@@ -128,18 +132,12 @@ def padded_particles(table: Table) -> Table:
     """The features stay the array's own numbers, and `columns` can ask for pt[:2] instead."""
     names, features = padded_quantities(table), [n for n in table.names if n not in table.meta]
 
-    def lists(position: int, array: np.ndarray) -> Any:
-        import awkward as ak
-
-        if "pt" in names:
-            real = array[..., names.index("pt")] > 0
-        else:
-            real = np.hypot(array[..., names.index("px")], array[..., names.index("py")]) > 0
+    def lists(position: int, array: np.ndarray) -> Lists:
+        own = dict(zip(names, np.moveaxis(array, -1, 0), strict=True))
+        real = (own["pt"] if "pt" in own else np.hypot(own["px"], own["py"])) > 0
         return ak.unflatten(array[..., position][real].astype(float), real.sum(axis=1))
 
-    for position, name in enumerate(names):
-        table = with_lists(table, name, partial(lists, position), ARRAY)
-    if "pt" not in names:
-        table = with_kinematics(table, "", ("px", "py", "pz"))
+    table = table.extended(*(Column(n, partial(lists, i), [ARRAY], 1) for i, n in enumerate(names)))
+    table = table if "pt" in names else with_kinematics(table, "", ("px", "py", "pz"))
     note = f"The values of each particle are taken to be {', '.join(names)}."
-    return table.but(note, features=features, meta={n: n for n in table.meta if n not in names})
+    return table.but(note, features=features, meta=[n for n in table.meta if n not in names])

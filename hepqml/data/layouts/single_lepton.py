@@ -1,14 +1,10 @@
 """The 23 features of a single-lepton event (Schuhmacher et al., Table II), and their selection."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-if TYPE_CHECKING:
-    import awkward as ak
+from hepqml.data.layouts.momenta import cartesian, delta_r, hardest_first, invariant_mass, total
+from hepqml.data.values import Lists, ak
 
 FEATURES = (
     "HT", "METp", "METo", "MT", "nJets", "bJets", "allJetMass", "LepPt", "LepEta", "LepIsoCh",
@@ -29,47 +25,40 @@ def transverse_mass(lepton_pt: np.ndarray, met_p: np.ndarray, met_o: np.ndarray)
     return np.sqrt(2 * lepton_pt * (np.hypot(met_p, met_o) - met_p))
 
 
-def summed(objects: ak.Array) -> tuple[np.ndarray, np.ndarray]:
+def summed(objects: Lists) -> tuple[np.ndarray, np.ndarray]:
     """The pT and mass of each event's four-vector sum; both are 0 if there are no objects."""
-    import awkward as ak
-
-    pt, eta, phi, mass = (
-        ak.values_astype(objects[name], np.float64) for name in ("pt", "eta", "phi", "mass")
-    )
-    parts = pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta), np.hypot(pt * np.cosh(eta), mass)
-    px, py, pz, energy = (ak.sum(part, axis=1).to_numpy() for part in parts)
-    total_mass = np.sqrt(np.maximum(energy**2 - px**2 - py**2 - pz**2, 0))
+    px, py, pz, energy = total(cartesian(objects, objects.mass))
     # Rounding would give a lone massless particle a small mass.
-    lone = ak.num(pt).to_numpy() == 1
-    return np.hypot(px, py), np.where(lone, ak.sum(mass, axis=1).to_numpy(), total_mass)
+    lone, own_mass = ak.num(objects).to_numpy() == 1, ak.sum(objects.mass, axis=1).to_numpy()
+    return np.hypot(px, py), np.where(lone, own_mass, invariant_mass(px, py, pz, energy))
 
 
-def is_good_lepton(leptons: ak.Array) -> ak.Array:
+def joined_leptons(electrons: Lists, muons: Lists) -> Lists:
+    flavours = [ak.with_field(own, own is electrons, "is_electron") for own in (electrons, muons)]
+    return ak.with_field(ak.concatenate(flavours, axis=1), 0.0, "mass")
+
+
+def is_good_lepton(leptons: Lists) -> Lists:
     return (leptons.pt > MIN_LEPTON_PT) & (leptons.isolation < MAX_ISOLATION)
 
 
-def select_lepton(leptons: ak.Array) -> tuple[np.ndarray, ak.Array]:
+def select_lepton(leptons: Lists) -> tuple[np.ndarray, Lists]:
     """Which events have a hard, isolated lepton, and for those the hardest one.
 
     Leptons have pt, eta, phi, charge, is_electron and `isolation`, the sum of the three kinds.
     """
-    import awkward as ak
-
     good = leptons[is_good_lepton(leptons)]
     passed = ak.num(good).to_numpy() > 0
-    good = good[passed]
-    return passed, good[ak.argsort(good.pt, axis=1, ascending=False)][:, 0]
+    return passed, hardest_first(good[passed])[:, 0]
 
 
 def kinematic_features(
-    lepton: ak.Array, met: ak.Array, jets: ak.Array, muons: ak.Array, electrons: ak.Array
+    lepton: Lists, met: Lists, jets: Lists, muons: Lists, electrons: Lists
 ) -> pd.DataFrame:
     """The 17 features that need no list of particles, for events that `select_lepton` passed.
 
     `muons` and `electrons` include the selected lepton; jets have a boolean `btag`.
     """
-    import awkward as ak
-
     jets = jets[(jets.pt > MIN_JET_PT) & (abs(jets.eta) < MAX_JET_ETA)]
     lepton_pt = lepton.pt.to_numpy().astype(float)
     rotated = met.pt.to_numpy() * np.exp(1j * (met.phi - lepton.phi).to_numpy().astype(float))
@@ -93,20 +82,13 @@ def kinematic_features(
 
 
 def particle_flow_features(
-    leptons: ak.Array,
-    met: ak.Array,
-    jets: ak.Array,
-    tracks: ak.Array,
-    photons: ak.Array,
-    neutrals: ak.Array,
-) -> pd.DataFrame:
-    """All 23 features, indexed by the position of each event that passes the selection.
+    leptons: Lists, met: Lists, jets: Lists, tracks: Lists, photons: Lists, neutrals: Lists
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """Return the positions of the events that pass the selection, and their 23 features.
 
     Tracks have a `pid` and a boolean `pileup`. The thresholds and the caps on the counts are those
     of Cerri et al.'s public files, which apply no pile-up correction to isolations or counts.
     """
-    import awkward as ak
-
     tracks, photons = tracks[tracks.pt > 0.5], photons[photons.pt > 1.0]
     neutrals = neutrals[neutrals.pt > 1.0]
     leptons = leptons[leptons.pt > MIN_LEPTON_PT]
@@ -123,9 +105,8 @@ def particle_flow_features(
     chosen = ak.from_regular(lepton[:, np.newaxis])
     others = tracks[~tracks.pileup & ~is_own_track(lepton, tracks)]
 
-    def flavour(pid: int) -> ak.Array:
-        same = others[abs(others.pid) == pid]
-        same = same[ak.argsort(same.pt, axis=1, ascending=False)][:, :10]
+    def flavour(pid: int) -> Lists:
+        same = hardest_first(others[abs(others.pid) == pid])[:, :10]
         own = chosen[chosen.is_electron == (pid == 11)]
         joined = {n: ak.concatenate([own[n], same[n]], axis=1) for n in ("pt", "eta", "phi")}
         return ak.zip(joined | {"mass": 0.0})
@@ -137,13 +118,9 @@ def particle_flow_features(
     table["nChHad"] = np.minimum(ak.sum(hadrons, axis=1).to_numpy(), 900)
     table["nNeuHad"] = np.minimum(ak.num(neutrals[passed]).to_numpy(), 400)
     table["nPhoton"] = np.minimum(ak.num(photons[passed]).to_numpy(), 300)
-    return table[list(FEATURES)].astype(float).set_axis(np.flatnonzero(passed))
+    return np.flatnonzero(passed), table
 
 
-def delta_r(a: ak.Array, b: ak.Array) -> ak.Array:
-    return np.hypot(a.eta - b.eta, (a.phi - b.phi + np.pi) % (2 * np.pi) - np.pi)
-
-
-def is_own_track(lepton: ak.Array, track: ak.Array) -> ak.Array:
+def is_own_track(lepton: Lists, track: Lists) -> Lists:
     """Particle flow may rescale a track's momentum, but it keeps the direction."""
     return (abs(track.pid) == 13 - 2 * lepton.is_electron) & (delta_r(lepton, track) < 1e-3)
