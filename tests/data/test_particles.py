@@ -94,6 +94,17 @@ def test_a_class_that_uproot_cannot_convert_costs_only_its_branch():
         load_events(FROM_ROOT, key="whole", columns=["Z.pt", "taus[:1]"])
 
 
+def test_a_branch_is_read_by_its_name_and_never_as_a_formula(tmp_path, to_root):
+    branches = {name: np.arange(2.0) + i for i, name in enumerate(["a", "a-a", "m (GeV)", "if"])}
+    features = load_events(to_root(branches, tmp_path / "t.root")).features
+    pd.testing.assert_frame_equal(features, pd.DataFrame(branches))
+
+
+def test_a_field_of_several_types_costs_only_that_field(tmp_path):
+    path = write(ak.Array({"x": [1.0, 2.0], "either": [1.5, "a"]}), tmp_path / "t.root")
+    assert list(load_events(path).features) == ["x"]
+
+
 def test_a_tree_in_many_baskets_and_a_branch_that_uproot_cannot_convert(tmp_path, monkeypatch):
     x = np.arange(100.0)
     lists = ak.unflatten(np.repeat(x, 2), [2] * 100)

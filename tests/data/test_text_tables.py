@@ -106,6 +106,11 @@ def test_a_thousands_separator_is_noticed_however_late(tmp_path, monkeypatch):
         load_events(tmp_path / "t.csv")
 
 
+def test_any_column_can_show_that_a_comma_marks_decimals(tmp_path):
+    (tmp_path / "t.tsv").write_text("x\tweight\n0,5\t1,250\n2,25\t1,500\n")
+    assert list(load_events(tmp_path / "t.tsv", columns=["x"]).weights) == [1.25, 1.5]
+
+
 def test_a_title_in_another_encoding_does_no_harm(table, assert_reads_as, tmp_path):
     (tmp_path / "t.csv").write_bytes(("Données\n" + csv(table.assign(by="Zoé"))).encode("cp1252"))
     assert_reads_as(load_events(tmp_path / "t.csv"))

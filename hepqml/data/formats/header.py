@@ -14,6 +14,7 @@ from hepqml.data.table import NoEvents, column_names
 from hepqml.data.values import MISSING, NUMBER, NUMBER_LIKE
 from hepqml.errors import InputError
 
+THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 PLAIN_NUMBER = re.compile(rf"(?!.*d){NUMBER[4:]}", re.A | re.I)  # unlike Fortran's 1D+3
 Rows = dict[int, list[str]]  # by the number of the line on which each ends
 
@@ -22,6 +23,7 @@ class Header(NamedTuple):
     lines: int  # above the first event
     names: list[str]  # "" for the empty column that a separator at the end of each row leaves
     kinds: list[type]  # how to read each column
+    doubtful: str  # the mark that may separate thousands
     notes: list[str]
 
 
@@ -61,14 +63,18 @@ def read_header(lines: list[str], delimiter: str) -> Header:
     kept = max(i + 1 for i in range(width) if cells[i] or names[i])
     names = column_names(name or i for i, name in enumerate(names[:kept])) + [""] * (width - kept)
 
-    commas = any("," in cell and re.fullmatch(NUMBER, cell) for column in cells for cell in column)
+    commas = [cell for row in data for cell in row if "," in cell and re.fullmatch(NUMBER, cell)]
+    # 1,200 is ambiguous unless another number, or a semicolon between the cells, shows that the
+    # comma is a decimal mark. Then 1.200 is ambiguous.
+    decimal_comma = any(delimiter == ";" or not re.fullmatch(THOUSANDS, cell) for cell in commas)
+    doubtful = "." if decimal_comma else "\0" if delimiter == ";" else ","
     kinds = [column_kind(name, column, commas) for name, column in zip(names, cells, strict=True)]
     titles = sum(end <= skip for end in rows) - bool(header)
     notes = [f"The number of lines above the table, taken for its title, is {titles}."]
-    return Header(skip, names, kinds, notes if titles else [])
+    return Header(skip, names, kinds, doubtful, notes if titles else [])
 
 
-def column_kind(name: str, cells: list[str], commas: bool) -> type:
+def column_kind(name: str, cells: list[str], commas: list[str]) -> type:
     """Return int for event numbers, which a float might round, and float if DuckDB can read it."""
     named = is_identifier(name) or name.lower() in ("id", "uid")
     if cells and all(map(is_integer, cells)) and (named or max(map(len, cells)) > 9):

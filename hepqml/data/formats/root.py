@@ -62,7 +62,8 @@ def tree_table(tree: Any) -> Table:
         row = tree.to_akform()[0]
         forms, shown = dict(zip(row.fields, row.contents, strict=True)), {}
     columns, paths = [], {}
-    for key, form in ((key, form) for key, form in forms.items() if form is not None):
+    unreadable = [key for key, form in forms.items() if form is None or "union[" in str(form.type)]
+    for key, form in ((key, form) for key, form in forms.items() if key not in unreadable):
         for path, kind in zip(form.columns(LIST), form.column_types(), strict=True):
             fields = tuple(field for field in path.split(".") if field not in (LIST, ""))
             if not any(field.startswith(HEADERS) for field in fields):
@@ -81,9 +82,8 @@ def tree_table(tree: Any) -> Table:
             cause = f"uproot cannot convert the branch {listed(bad or wanted)}"
             raise InputError(f"{cause}; name others in `columns`") from error
 
-    unreadable = [shown[key] for key, form in forms.items() if form is None]
-    notes = [f"uproot cannot read the branches {listed(unreadable)}."] if unreadable else []
-    return Table("ROOT", columns, tree.num_entries, read, notes=notes)
+    notes = [f"uproot cannot read the branches {listed(shown.get(k, k) for k in unreadable)}."]
+    return Table("ROOT", columns, tree.num_entries, read, notes=notes if unreadable else [])
 
 
 def dotted(path: str) -> str:

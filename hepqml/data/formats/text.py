@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from hepqml.data.formats import GZIP, File
 from hepqml.data.formats.arrow import from_arrow
-from hepqml.data.formats.header import read_header
+from hepqml.data.formats.header import THOUSANDS, read_header
 from hepqml.data.table import Column, NoEvents, Table
 from hepqml.data.values import MISSING, NUMBER, as_text
 from hepqml.errors import InputError
@@ -26,7 +26,6 @@ from hepqml.errors import InputError
 HEAD_LINES, LONGEST_LINE = 200, 1 << 18
 # Left to itself, DuckDB prefers whatever gives the most columns, which a decimal comma does.
 DELIMITERS = ";\t|, "
-THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 FAULTS = (duckdb.Error, OSError)  # the second is how Arrow passes on the first
 
 
@@ -44,11 +43,12 @@ def open_text(file: File) -> Table:
     database = file.enter_context(duckdb.connect(config={"autoinstall_known_extensions": False}))
     delimiter = find_delimiter(database, lines, folder / "sample")
     regular = single_spaced if delimiter == " " else str
-    skip, names, kinds, notes = read_header(list(map(regular, lines)), delimiter)
+    skip, names, kinds, doubtful, notes = read_header(list(map(regular, lines)), delimiter)
     # DuckDB notices only a gzip file that is truncated, and it miscounts lines inside quotes.
     as_it_is = file.packing in (b"", GZIP) and stream.encoding != "utf-16"
     as_it_is &= all(line == regular(line) and not line.count('"') % 2 for line in lines)
     kind_of = dict(zip(names, kinds, strict=True))
+    plain = [name for name in names if kind_of[name] is float]
     types = {f"c{i}": "DOUBLE" if kind is float else "VARCHAR" for i, kind in enumerate(kinds)}
 
     @cache
@@ -93,35 +93,26 @@ def open_text(file: File) -> Table:
             raise InputError(explained(str(error), names)) from error
 
     def read(wanted: list[str], step: int) -> Iterator[list[Any]]:
-        commas = False
-        for rows in arrow_batches(wanted, step):
+        # A column of numbers shows that a row is not blank, even if the others have gaps.
+        witness = [] if float in map(kind_of.get, wanted) else plain[:1]
+        for rows in arrow_batches(wanted + witness, step):
             values = [converted(rows[i], kind_of[name]) for i, name in enumerate(wanted)]
-            commas = refuse_thousands([x for x in values if x.dtype == "str"], delimiter, commas)
+            refuse_thousands([x for x in values if x.dtype == "str"], doubtful)
             yield values
 
     columns = [Column(name, opaque=kind is str) for name, kind in kind_of.items() if name]
     return Table("text", columns, None, read, notes=notes)
 
 
-def refuse_thousands(texts: list[Any], delimiter: str, decimal_comma: bool) -> bool:
-    """Refuse numbers such as 1,200, and return whether the file is now known to use decimal commas.
-
-    1,200 is ambiguous unless another number, or a semicolon between the cells, shows that the comma
-    is a decimal mark. Then 1.200 is ambiguous.
-    """
-    if not texts:
-        return decimal_comma
-    cells = pd.concat(map(as_text, texts))
-    commas, points = (cells[cells.str.contains(mark, regex=False)] for mark in ",.")
-    commas, points = (some[some.str.fullmatch(NUMBER)] for some in (commas, points))
-    found = decimal_comma or len(commas) > 0
-    for some, doubtful in ((commas, delimiter != ";" and not decimal_comma), (points, found)):
-        if doubtful and len(some) and some.str.fullmatch(THOUSANDS).all():
-            raise InputError(
-                f"{some.iloc[0]} is ambiguous, since its mark may be for decimals or for "
-                "thousands. Save the numbers with decimal points and no thousands separators"
-            )
-    return found
+def refuse_thousands(texts: list[Any], mark: str) -> None:
+    """Refuse the numbers that have this mark, if in all of them it might separate thousands."""
+    found = (text[text.str.contains(mark, regex=False)] for text in map(as_text, texts))
+    numbers = [some[some.str.fullmatch(NUMBER)] for some in found]
+    if any(map(len, numbers)) and (marked := pd.concat(numbers)).str.fullmatch(THOUSANDS).all():
+        raise InputError(
+            f"{marked.iloc[0]} is ambiguous, since its mark may be for decimals or for thousands. "
+            "Save the numbers with decimal points and no thousands separators"
+        )
 
 
 def verify_checksum(file: File) -> None:
