@@ -23,6 +23,7 @@ TABLE = pd.DataFrame(
     for k, name in enumerate(NAMES)
     for n in (2, 4)
 ).eval("low = auc - std\nhigh = auc + std")
+BINS = TABLE.assign(low=TABLE.n, high=TABLE.n + 2)
 
 
 def small_circuit():
@@ -37,7 +38,7 @@ def small_circuit():
 PLOTS = {
     "curves": lambda **o: plots.curves(TABLE, "n", "auc", "model", band="std", **o),
     "intervals": lambda **o: plots.intervals(TABLE, "auc", "model", "n", reference=0.7, **o),
-    "histograms": lambda **o: plots.histograms(TABLE, "auc", "model", **o),
+    "steps": lambda **o: plots.steps(BINS, "auc", "model", **o),
     "distributions": lambda **o: plots.distributions(dict.fromkeys(NAMES, TABLE), ["auc"], **o),
     "heat_map": lambda **o: plots.heat_map(TABLE.pivot_table("auc", "model", "n"), "AUC", **o),
     "images": lambda **o: plots.images({NAMES[1]: np.eye(3)}, "GeV", **o),
@@ -161,16 +162,12 @@ def test_a_histogram_loses_no_weight_and_labels_its_overflow(seed):
     values[0] = np.nan
     events = Events(pd.DataFrame({"HT": values}), weights=weights)
     ax = plots.distributions({"background": events}, units={"HT": "GeV"}).axes[0]
-    inside, beyond = (p.get_data() for p in ax.patches if isinstance(p, StepPatch))
-    expected = np.histogram(values, inside.edges, weights=weights)[0] / weights.sum()
-    np.testing.assert_allclose(inside.values, expected)
-    assert beyond.values.item() == pytest.approx(
-        weights @ (values > inside.edges[-1]) / sum(weights)
-    )
-    assert inside.values.sum() + beyond.values.item() == pytest.approx(
-        1 - weights[0] / sum(weights)
-    )
-    assert beyond.edges[0] > inside.edges[-1]
+    ((heights, edges, _),) = (p.get_data() for p in ax.patches if isinstance(p, StepPatch))
+    expected = np.histogram(values, edges[:-1], weights=weights)[0] / weights.sum()
+    np.testing.assert_allclose(heights[:-1], expected)
+    assert heights[-1] == pytest.approx(weights @ (values > edges[-2]) / sum(weights))
+    assert heights.sum() == pytest.approx(1 - weights[0] / sum(weights))
+    assert max(ax.get_xticks()) <= edges[-2] < ax.texts[0].get_position()[0] < edges[-1]
     assert ([text.get_text() for text in ax.texts], ax.get_xlabel()) == (["overflow"], "HT [GeV]")
 
 

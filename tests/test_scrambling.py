@@ -45,7 +45,7 @@ def test_the_laws_hold_at_any_strength(sm, strength, seed, rules):
     events = sm.features[seed : seed + 1500]
     scrambled = scramble(events, strength, rules, seed)
     laws = PAPER_LAWS | (FURTHER_LAWS if rules == "physical" else {})
-    assert [name for name, law in laws.items() if not law(scrambled, events).all()] == []
+    assert [name for name, law in laws.items() if not np.all(law(scrambled, events))] == []
     pd.testing.assert_frame_equal(*(e[["LepCharge", "LepIsEle"]] for e in (scrambled, events)))
 
 

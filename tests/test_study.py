@@ -21,6 +21,7 @@ import hepqml
 from hepqml import QSVC, InputError, ScramblingDetector, study
 from hepqml._support import store
 from hepqml.data.events import reading_notes
+from hepqml.metrics import signal_efficiency
 from hepqml.models.baselines import Mahalanobis
 from hepqml.preprocessing import to_angles
 from hepqml.study.claims import against, tally
@@ -223,6 +224,17 @@ def test_a_comparison_is_paired_and_names_no_winner_within_the_error(splits):
     pd.testing.assert_frame_equal(renamed.set_index("second"), gains)
     chance = study.compare(runs, [("good", "chance")]).difference.item()
     assert chance == pytest.approx(means["good"] - 0.5)
+
+
+def test_efficiencies_are_compared_at_a_background_rate(splits):
+    test, noise = splits.test, np.random.default_rng(0).normal(size=(2, 3, 200))
+    runs = study.from_scores(test, {"good": 2 * test.labels + noise[0], "poor": noise[1]})
+    found = [signal_efficiency(test.labels, scores, 0.1) for scores in runs.scores]
+    good, poor = np.reshape(found, (2, 3)).mean(axis=1)
+    gains = study.compare(runs, [("good", "poor"), ("poor", "chance")], rate=0.1)
+    assert gains.difference.tolist() == pytest.approx([good - poor, poor - 0.1])
+    assert tally(gains) == (1, 0, 1)
+    assert study.roc_bands(runs, [0.1]).signal.tolist() == pytest.approx([good, poor])
 
 
 def test_runs_on_different_events_are_never_averaged():

@@ -71,9 +71,9 @@ def test_test_events_change_no_selection_and_no_choice(samples):
     spoilt = replace(splits.test, features=3 * splits.test.features[::-1].reset_index(drop=True))
     models = {"VQC": make_pipeline(MinMaxScaler((-np.pi, np.pi)), VQC())}
     for each in (splits, replace(splits, test=spoilt)):
-        reduced, table = vqc.select(each, RankedComponents(2), "table2")
+        reduced, selection = each.selected(RankedComponents(2))
         runs = vqc.scan(models, {"VQC": {"vqc__n_layers": [1, 3]}}, {"PCA": reduced}, [200], [2])
-        outcomes.append((table, study.best(runs, "settings")))
+        outcomes.append((vqc.beside_table(2, selection), study.best(runs, "settings")))
     (table, best), (other_table, other) = outcomes
     pd.testing.assert_frame_equal(table, other_table)
     pd.testing.assert_frame_equal(*(runs[["settings", "validation_auc"]] for runs in (best, other)))

@@ -18,7 +18,8 @@ from hepqml.errors import InputError
 from hepqml.models.aware.estimators import AnomalyAware, entropy
 from hepqml.models.aware.pixels import aligned
 from hepqml.models.fitting import needs_labels
-from hepqml.study.samples import Samples, weights_of
+from hepqml.plots.spectra import fractions
+from hepqml.study.samples import Samples
 from hepqml.study.splits import Parts, derived_seed
 
 Seen = Mapping[str, Sequence[str]]  # for each signal, the kinds of anomaly that a model is shown
@@ -117,15 +118,15 @@ def overview(fits: Sequence[Fit]) -> pd.DataFrame:
     )
 
 
-def outputs(fits: Sequence[Fit]) -> pd.DataFrame:
-    """Return each test event's outputs, and whether its kind was unseen."""
+def outputs(fits: Sequence[Fit], edges: np.ndarray | None = None) -> pd.DataFrame:
+    """Return each test event's outputs, or their histogram, and whether its kind was unseen."""
     tables = []
     for run, *_, test in fits:
         count, seen = len(run.seen), [*list(test)[: run.n_classes], *run.seen]
         title = f"aware of {count} kind{'s' * (count > 1)}" if count else "without awareness"
-        for name, events in test.items():
-            about = {"sample": name, "network": title, "unseen": name not in seen}
-            tables.append(events.features.assign(weight=weights_of(events), **about))
+        for name, e in test.items():
+            rows = e.features if edges is None else fractions(e.features.p2, e.weights, edges)
+            tables.append(rows.assign(sample=name, network=title, unseen=name not in seen))
     return pd.concat(tables, ignore_index=True)
 
 

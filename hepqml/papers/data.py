@@ -8,7 +8,7 @@ import pandas as pd
 
 from hepqml import study
 from hepqml.data.events import Events, Origin
-from hepqml.data.layouts.single_lepton import FEATURES, ISOLATIONS
+from hepqml.data.layouts.single_lepton import FEATURES
 from hepqml.papers import published, text
 from hepqml.study.samples import weights_of
 
@@ -23,20 +23,6 @@ def has_paper_features(samples: study.Samples) -> bool:
 def about_features(samples: study.Samples) -> str:
     """Return a short description of the paper's features, if the events have them."""
     return text("features") if has_paper_features(samples) else ""
-
-
-def selection_edges(samples: study.Samples) -> pd.DataFrame:
-    """Return where each sample ends in the quantities that are cut on, and its pile-up."""
-    return pd.DataFrame(
-        {
-            "sample": name,
-            "least lepton pT (GeV)": events.features.LepPt.min(),
-            "largest isolation sum": events.features[list(ISOLATIONS)].sum(axis=1).max(),
-            "least HT per jet (GeV)": (events.features.HT / events.features.nJets).min(),
-            "mean nChHad": events.features.nChHad.mean(),
-        }
-        for name, events in samples.items()
-    )
 
 
 def generator_records(origins: Sequence[Origin]) -> pd.DataFrame:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.svm import SVC
 
 from hepqml import study
@@ -14,7 +13,6 @@ from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.hardware.backends import is_real
 from hepqml.hardware.cost import Estimate
-from hepqml.hardware.frontends import DeviceKernel
 from hepqml.quantum.shots import sample_kernel
 from hepqml.study.samples import weights_of
 from hepqml.weights import training_weights
@@ -95,16 +93,6 @@ def require_affordable(table: pd.DataFrame, budget: float | None) -> None:
     else:
         return
     raise InputError(f"nothing was submitted for the runs on a real device, because {problem}")
-
-
-def kernel_errors(device: DeviceKernel, angles: np.ndarray) -> pd.DataFrame:
-    """Return how far the measured training matrix lies from the exact one, off its diagonal."""
-    modes = {"none": False, "the mean λ (G4)": True, "each event's λ (G2)": "per event"}
-    exact, upper, rows = device.kernel(angles), np.triu_indices(len(angles), 1), []
-    for name, mode in modes.items():
-        K = clone(device).set_params(mitigate=mode)(angles)
-        rows.append((name, K.diagonal().mean(), abs(K - exact)[upper].mean()))
-    return pd.DataFrame(rows, columns=["mitigation", "mean diagonal", "mean error"])
 
 
 def losses(runs: pd.DataFrame, steps: Mapping[str, tuple[str, str]]) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from hepqml import metrics, study
 from hepqml._support.store import stored_map
 from hepqml.errors import InputError
-from hepqml.metrics import Geometry, Spectrum
+from hepqml.metrics import Geometry, Spectrum, roc_auc
 from hepqml.models.kernels import matrix
 from hepqml.preprocessing import to_angles
 from hepqml.splitting import split, unrelated
@@ -31,17 +31,14 @@ def scan(
     """Return a table of kernels and one of pairs, for each size N and number of features."""
     if not classical:
         raise InputError("classical_gammas must hold at least one number")
-    angles = {N: study.preprocess(each, 0, to_angles(max(counts))) for N, each in splits.items()}
-    prepared = {N: (angles[N].training, splits[N].tables(0).training.labels) for N in splits}
+    angles = {N: study.preprocess(s, 0, to_angles(max(counts))).training for N, s in splits.items()}
+    classes = {N: each.tables(0).training.labels for N, each in splits.items()}
 
     def measure(point: tuple[int, int]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-        N, count = point
-        training, labels = prepared[N]
-        X, where = training[:, :count], {"N": N, "n_features": count}
-        kernels, pairs, spectra = [], [], {}
+        (N, count), kernels, pairs, spectra = point, [], [], {}
+        X, labels, where = angles[N][:, :count], classes[N], {"N": N, "n_features": count}
         for name, kernel in (quantum | classical).items():
-            gram = matrix(kernel, X, X)
-            spectrum = Spectrum(gram)
+            spectrum = Spectrum(gram := matrix(kernel, X, X))
             s, t = metrics.model_complexity(spectrum, labels, REGULARIZATIONS)
             row = {"kernel": name, "s": s, "t": t, "relative_s": relative_complexity(s, t, N)}
             row["alignment"] = metrics.target_alignment(gram, labels)
@@ -92,12 +89,7 @@ def row_sum_difference(K_quantum: np.ndarray, K_classical: Spectrum, penalty: fl
 
 
 def control(
-    angles: np.ndarray,
-    groups: np.ndarray,
-    quantum: Kernels,
-    classical: Kernels,
-    g_tra: float,
-    seed: int,
+    angles: Any, groups: Any, quantum: Kernels, classical: Kernels, g_tra: float, seed: int
 ) -> pd.DataFrame:
     """Test each quantum kernel on labels that saturate its g against the closest classical kernel.
 
@@ -116,22 +108,20 @@ def control(
 
     def best(names: Iterable[str], labels: np.ndarray) -> tuple[str, np.ndarray]:
         """Tune on the matrices at hand, which `study.evaluate` would compute again for each C."""
-        tried = {}
+        tried = []
         for name, C in product(names, PENALTIES):
             K = grams[name][:, training]
-            model = SVC(kernel="precomputed", C=C).fit(K[training], labels[training])
-            tried[name, C] = model.decision_function(K)
-        name, C = max(
-            tried, key=lambda k: metrics.roc_auc(labels[validation], tried[k][validation])
-        )
-        return name, tried[name, C][test]
+            svc = SVC(kernel="precomputed", C=C).fit(K[training], labels[training])
+            tried.append((name, svc.decision_function(K)))
+        name, scores = max(tried, key=lambda t: roc_auc(labels[validation], t[1][validation]))
+        return name, scores[test]
 
     found = pd.DataFrame(chain(*stored_map(against, classical)), columns=["g", "q", "c", "targets"])
     closest, rows = found.sort_values("g").drop_duplicates("q").sort_values("q"), []
     for g, name, nearest, targets in closest.itertuples(index=False):
         labels = targets > np.median(targets)
         (_, ours), (rival, theirs) = best([name], labels), best(classical, labels)
-        aucs = (metrics.roc_auc(labels[test], scores) for scores in (ours, theirs))
+        aucs = (roc_auc(labels[test], scores) for scores in (ours, theirs))
         gain = metrics.paired_auc_difference(labels[test], ours, theirs, groups=groups[test])
         rows.append((name, nearest, g, rival, *aucs, *gain))
     columns = ["quantum kernel", "closest kernel", "g", "best classical kernel", "quantum AUC"]

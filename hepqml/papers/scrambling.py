@@ -1,24 +1,15 @@
 """Notebook 02: whether scrambled events obey the rules of real ones, and what they teach."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hepqml import study
-from hepqml._support.store import stored_map
 from hepqml.data.events import Events
-from hepqml.data.layouts.single_lepton import (
-    FEATURES,
-    ISOLATIONS,
-    MAX_ISOLATION,
-    MIN_JET_PT,
-    MIN_LEPTON_PT,
-    transverse_mass,
-)
+from hepqml.data.layouts import single_lepton as layout
 from hepqml.errors import InputError
 from hepqml.models.scrambling_detector import against_scrambled, training_set
 from hepqml.scrambling import Rules, Strength, scramble
@@ -28,8 +19,8 @@ from hepqml.study.samples import SCRAMBLED
 MIN_EVENTS = 200  # with fewer, a classifier could not find a leak if there were one
 LEAK_STRENGTH, LEAK_AUC = 0.02, 0.6  # so slight a change must be all but invisible
 FIGURE_2B = ("HT", "LepPt", "METp", "LepIsoCh", "nJets", "nChHad")
-COUNTS = [name for name in FEATURES if name.startswith("n") or name == "bJets"]
-CONES = list(ISOLATIONS)
+COUNTS = [name for name in layout.FEATURES if name.startswith("n") or name == "bJets"]
+CONES, LIMIT = list(layout.ISOLATIONS), layout.MAX_ISOLATION
 TOLERANCE = 0.01  # GeV; files hold single precision
 
 
@@ -37,34 +28,27 @@ def recoil(e: pd.DataFrame) -> pd.Series:
     return np.hypot(e.LepPt + e.METp, e.METo)
 
 
-# Each takes the scrambled events and their originals, and says which events obey.
-Law = Callable[[pd.DataFrame, pd.DataFrame], pd.Series]
+# Each takes the scrambled events and their originals, and is true where they obey.
+Law = Callable[[pd.DataFrame, pd.DataFrame], Any]
 PAPER_LAWS: dict[str, Law] = {
-    "lepton + MET is conserved (B6)": lambda e, was: (recoil(e) - recoil(was)).abs() < TOLERANCE,
-    "lepton pT > 23 GeV": lambda e, _: e.LepPt > MIN_LEPTON_PT,
-    "each isolation is in [0, 0.45)": lambda e, _: (
-        (e[CONES] >= 0) & (e[CONES] < MAX_ISOLATION)
-    ).all(axis=1),
+    "lepton + MET is conserved (B6)": lambda e, was: abs(recoil(e) - recoil(was)) < TOLERANCE,
+    "lepton pT > 23 GeV": lambda e, _: e.LepPt > layout.MIN_LEPTON_PT,
+    "each isolation is in [0, 0.45)": lambda e, _: (e[CONES] >= 0) & (e[CONES] < LIMIT),
     "no more b-jets than jets": lambda e, _: e.bJets <= e.nJets,
-    "counts are whole and not negative": lambda e, _: (e[COUNTS].round().abs() == e[COUNTS]).all(
-        axis=1
-    ),
+    "counts are whole and not negative": lambda e, _: e[COUNTS].round().abs() == e[COUNTS],
 }
 FURTHER_LAWS: dict[str, Law] = {
     "MT follows from lepton and MET": lambda e, _: (
-        (e.MT - transverse_mass(e.LepPt, e.METp, e.METo)).abs() < TOLERANCE
+        abs(e.MT - layout.transverse_mass(e.LepPt, e.METp, e.METo)) < TOLERANCE
     ),
-    "the isolations sum to less than 0.45": lambda e, _: e[CONES].sum(axis=1) < MAX_ISOLATION,
-    "empty isolation cones stay empty": lambda e, was: ((e[CONES] == 0) | (was[CONES] != 0)).all(
-        axis=1
-    ),
+    "the isolations sum to less than 0.45": lambda e, _: e[CONES].sum(axis=1) < LIMIT,
+    "empty isolation cones stay empty": lambda e, was: (e[CONES] == 0) | (was[CONES] != 0),
     "HT fits the number of jets": lambda e, _: (
-        (MIN_JET_PT * e.nJets <= e.HT) & ((e.HT > 0) == (e.nJets > 0))
+        (layout.MIN_JET_PT * e.nJets <= e.HT) & ((e.HT > 0) == (e.nJets > 0))
     ),
     "the selected lepton is counted": lambda e, _: e.nEle.where(e.LepIsEle == 1, e.nMu) >= 1,
     "only several leptons have a mass": lambda e, _: (
-        ((e.nMu > 1) | (e.allMuMass.abs() < TOLERANCE))
-        & ((e.nEle > 1) | (e.allEleMass.abs() < TOLERANCE))
+        (e[["nMu", "nEle"]].to_numpy() > 1) | (e[["allMuMass", "allEleMass"]].abs() < TOLERANCE)
     ),
 }
 
@@ -89,43 +73,30 @@ def violations(
     versions = {"unscrambled": features}
     versions |= {f"{name} rules": scramble(features, strength, sets[name], seed) for name in sets}
     whole = features.columns[(features.round() == features).all()]
-    laws: dict[str, Law] = {}
-    for name, law in (PAPER_LAWS | FURTHER_LAWS).items() if are_collisions(features) else ():
+    laws = PAPER_LAWS | FURTHER_LAWS if are_collisions(features) else {}
+    laws["whole numbers stay whole"] = lambda e, _: e[whole].round() == e[whole]
+    rows = []
+    for name, law in laws.items():
         with suppress(AttributeError, KeyError):  # it needs a column that these events lack
-            law(features, features)
-            laws[name] = law
-    laws["whole numbers stay whole"] = lambda e, _: (e[whole].round() == e[whole]).all(axis=1)
-    return pd.DataFrame(
-        {"law": name, "in the paper": "yes" if name in PAPER_LAWS else "no"}
-        | {version: 1 - law(events, features).mean() for version, events in versions.items()}
-        for name, law in laws.items()
-    )
+            obey = {v: pd.DataFrame(law(e, features)).all(axis=1) for v, e in versions.items()}
+            about = {"law": name, "in the paper": "yes" if name in PAPER_LAWS else "no"}
+            rows.append(about | {version: 1 - each.mean() for version, each in obey.items()})
+    return pd.DataFrame(rows)
 
 
-def leak_test(
-    classifier: Any,
-    training: Events,
-    test: Events,
-    signals: dict[str, Events],
-    sets: dict[str, Rules],
-    factors: Sequence[float],
-    seed: int,
-) -> pd.DataFrame:
-    """Return the classifier's AUC on each target, for each set of rules and each strength."""
-    if min(len(training), len(test)) < MIN_EVENTS:
-        raise InputError(
-            f"too few events: the leak test needs {MIN_EVENTS} for training and as many for "
-            f"testing, but has {len(training)} and {len(test)}"
-        )
+def leak_test(classifier: Any, splits: dict[tuple[str, float], study.Splits]) -> pd.DataFrame:
+    """Return the AUC on scrambled events and on each signal, for each (rules, strength)."""
+    runs = study.evaluate({"classifier": classifier}, splits, keys := ["rules", "strength"])
+    leaks = runs.assign(target=SCRAMBLED, auc=runs.validation_auc).drop_duplicates(keys)
+    return pd.concat([leaks, runs]).sort_index(kind="stable")[[*keys, "target", "auc"]].dropna()
 
-    def aucs(point: tuple[str, float]) -> list[tuple[str, float, str, float]]:
-        rules, factor = sets[point[0]], point[1]
-        model = study.fit(
-            classifier, training_set(training, factor, rules, (seed, 0)), random_state=seed
-        )
-        targets = {SCRAMBLED: against_scrambled(test, factor, rules, (seed, 1))}
-        targets |= {name: study.labelled(test, signal) for name, signal in signals.items()}
-        return [(*point, name, study.auc(e, study.score(model, e))) for name, e in targets.items()]
 
-    found = stored_map(aucs, product(sets, sorted({LEAK_STRENGTH, *factors})))
-    return pd.DataFrame(chain(*found), columns=["rules", "strength", "target", "auc"])
+def leak_splits(
+    training: Events, test: Events, signals: Any, strength: float, rules: Rules, seed: int
+) -> study.Splits:
+    """Scramble half of each set. Nothing is tuned, so the validation events can test for leaks."""
+    if (fewest := min(len(training), len(test))) < MIN_EVENTS:
+        raise InputError(f"too few events: the leak test needs {MIN_EVENTS} per set, not {fewest}")
+    scrambled = against_scrambled(test, strength, rules, (seed, 1))
+    training = training_set(training, strength, rules, (seed, 0))
+    return study.Splits([training], scrambled, study.labelled(test, signals) if signals else None)

@@ -4,7 +4,6 @@ import json
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import FunctionTransformer
 
 from hepqml import study
-from hepqml._support.store import stored
 from hepqml.metrics import asimov_significance
 from hepqml.models.fitting import steps_of
 from hepqml.papers import published
@@ -26,14 +24,10 @@ KEYS = ["model", "settings", *INPUTS]
 Selections = Mapping[str, study.Splits]  # the same events, with the features of each selection
 
 
-def select(
-    splits: study.Splits, selection: Any, table: str, n_events: int | None = None
-) -> tuple[study.Splits, pd.DataFrame]:
-    """Fit a selection on training events. Return its features, and their AUCs beside a table's."""
-    events = splits.pool(n_events)
-    fitted = stored(lambda: study.fit(selection, events, events.labels))
-    ours = pd.DataFrame({"feature": fitted.get_feature_names_out(), "AUC": fitted.aucs_})
-    return splits.transformed(fitted), pd.concat([ours, published(f"salgado_{table}")], axis=1)
+def beside_table(number: int, selection: Any) -> pd.DataFrame:
+    """Return the features of a fitted selection and their AUCs, beside the paper's table."""
+    ours = pd.DataFrame({"feature": selection.get_feature_names_out(), "AUC": selection.aucs_})
+    return pd.concat([ours, published(f"salgado_table{number}")], axis=1)
 
 
 def circuit(n_qubits: int, n_layers: int) -> Any:
@@ -58,12 +52,6 @@ def scan(
     given: Any = {"preprocessing": arrays, "n_features": widths, "describe": converged}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return study.evaluate(models, splits, INPUTS[:2], scan=grids, **given)
-
-
-def preliminary(selections: Selections) -> Selections:
-    """Keep one training set, and withhold the test events."""
-    first = {name: splits.training_sets[:1] for name, splits in selections.items()}
-    return {k: replace(each, training_sets=first[k], test=None) for k, each in selections.items()}
 
 
 def with_chosen(chosen: pd.DataFrame, selection: str, more: Mapping[str, Any]) -> dict[str, Any]:

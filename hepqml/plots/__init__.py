@@ -6,7 +6,7 @@ from hepqml.plots.layout import panels
 from hepqml.plots.lines import curves, intervals
 from hepqml.plots.maps import heat_map, images
 from hepqml.plots.search import data_and_simulation
-from hepqml.plots.spectra import distributions, histograms, steps
+from hepqml.plots.spectra import distributions, steps
 from hepqml.plots.style import literal, styles, use_style
 
 __all__ = [
@@ -15,7 +15,6 @@ __all__ = [
     "data_and_simulation",
     "distributions",
     "heat_map",
-    "histograms",
     "images",
     "intervals",
     "literal",

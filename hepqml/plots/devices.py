@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from hepqml.plots.layout import Where, axes_for, finish
+from hepqml.plots.layout import Where, draw_panels
 from hepqml.plots.style import styles
 
 
@@ -30,11 +30,12 @@ def qubit_layout(
     graph = nx.Graph(list(couplings))
     graph.add_nodes_from(used)
     graph = graph.subgraph(nx.multi_source_dijkstra_path_length(graph, set(used), cutoff=6))
-    figure, (panel,) = axes_for(ax)
     places, colour = nx.kamada_kawai_layout(graph), styles(["in use"])["in use"]["color"]
-    nx.draw(graph, places, panel, node_size=150, node_color="0.9", edge_color="0.6")
     outline = {"edge_color": colour, "edgecolors": colour, "width": 2.5, "linewidths": 2}
-    nx.draw(graph.subgraph(used), places, panel, node_size=210, node_color="white", **outline)
-    nx.draw_networkx_labels(graph, places, ax=panel, font_size=6)
-    finish(figure, [panel], ax is None, settings)
-    return figure
+
+    def draw(ax: Any, _: None) -> None:
+        nx.draw(graph, places, ax, node_size=150, node_color="0.9", edge_color="0.6")
+        nx.draw(graph.subgraph(used), places, ax, node_size=210, node_color="white", **outline)
+        nx.draw_networkx_labels(graph, places, ax=ax, font_size=6)
+
+    return draw_panels(draw, None, ax, **settings)

@@ -1,26 +1,25 @@
 """The diagram of any circuit."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from hepqml.plots.layout import axes_for, finish, room
+from hepqml.plots.layout import draw_panels, page_width, room
 from hepqml.plots.style import GREY, Keywords, literal, zoom
-
-if TYPE_CHECKING:
-    from qiskit import QuantumCircuit
 
 CELL = 0.36  # the inches that a gate takes
 MAX_ROWS = 4
+CENTRED: Keywords = {"ha": "center", "va": "center", "size": "small", "zorder": 4}
 NAMES = {"measure": "M", "rzz": "ZZ", "rxx": "XX", "ryy": "YY", "sdg": "S†", "tdg": "T†"}
 
 
-def circuit(circuit: "QuantumCircuit", *, ax: Axes | None = None, **settings: Any) -> Figure:
+def circuit(circuit: Any, *, ax: Axes | None = None, **settings: Any) -> Figure:
     """Draw a Qiskit circuit, with its gates coloured by the parameter vector that sets their angle.
 
     A long circuit continues on further rows, and is cut off after the fourth.
@@ -36,50 +35,50 @@ def circuit(circuit: "QuantumCircuit", *, ax: Axes | None = None, **settings: An
     """
     gates, qubits = placed_gates(circuit), circuit.num_qubits
     depth = max((column for column, _, _ in gates), default=0) + 1
-    width = mpl.rcParams["figure.figsize"][0] if ax is None else room(ax)[0]
-    fits = max(int(width / CELL / zoom()) - 1, 1)
+    fits = max(int((page_width() if ax is None else room(ax)[0]) / CELL / zoom()) - 1, 1)
     rows = min(-(-depth // fits), MAX_ROWS)
     per_row, pitch = min(-(-depth // rows), fits), qubits + 0.6
-    figure, (panel,) = axes_for(ax, height=rows * pitch * CELL)
-    if ax is None:
-        figure.set_figwidth(min(width, max((per_row + 2) * CELL, 3) * zoom()))
-    ink, paper = mpl.rcParams["text.color"], panel.get_facecolor()
-    centred: Keywords = {"ha": "center", "va": "center", "size": "small", "zorder": 4}
-    for row in range(rows):
-        panel.hlines([row * pitch + q for q in range(qubits)], -0.7, per_row - 0.3, GREY, lw=0.8)
-    for qubit in range(qubits):
-        panel.text(-1.1, qubit, "|0⟩", family="DejaVu Sans", **centred)
-    colours: Keywords = {"": paper}
-    for column, gate, wires in gates:
-        row, x = divmod(column, per_row)
-        if row >= rows:
-            continue
-        ys, controls = [row * pitch + wire for wire in wires], getattr(gate, "num_ctrl_qubits", 0)
-        if gate.name == "barrier":
-            panel.plot([x, x], [min(ys) - 0.4, max(ys) + 0.4], ":", color=GREY)
-            continue
-        name = gate.base_gate.name if controls else gate.name
-        panel.plot([x] * len(ys), ys, "-o", color=ink, linewidth=1, markersize=4)
-        if (source := angle_source(gate)) not in colours:
-            tint = zip(to_rgb(f"C{len(colours) - 1}"), to_rgb(paper), strict=True)
-            colours[source] = tuple(0.3 * own + 0.7 * rest for own, rest in tint)
-            panel.fill([], [], color=colours[source], label=literal(f"angles from {source}"))
-        for y in ys[controls:]:
-            if controls and name == "x":
-                panel.plot(x, y, "o", color=ink, markerfacecolor=paper, markersize=10 * zoom())
-                panel.plot(x, y, "+", color=ink, markersize=10 * zoom())
-            else:
-                box: Keywords = {"fc": colours[source], "ec": ink, "lw": 0.7, "zorder": 3}
-                panel.add_artist(Rectangle((x - 0.4, y - 0.36), 0.8, 0.72, **box))
-                panel.text(x, y, literal(NAMES.get(name, name[:4].capitalize())), **centred)
-    panel.set(xlim=(-1.5, per_row), ylim=(rows * pitch - 1, -0.6), xticks=[], yticks=[])
-    panel.spines[:].set_visible(False)
-    cut = {"xlabel": f"the first {rows * per_row} of {depth} columns of gates"}
-    finish(figure, [panel], ax is None, (cut if rows * per_row < depth else {}) | settings)
-    return figure
+
+    def draw(ax: Axes, _: None) -> None:
+        wires = np.add.outer(np.arange(rows) * pitch, range(qubits))
+        ax.hlines(wires.ravel(), -0.7, per_row - 0.3, GREY, lw=0.8)
+        for qubit in range(qubits):
+            ax.text(-1.1, qubit, "|0⟩", family="DejaVu Sans", **CENTRED)
+        colours: Keywords = {"": ax.get_facecolor()}
+        for column, gate, on in gates:
+            if column < rows * per_row:
+                draw_gate(ax, gate, column % per_row, wires[column // per_row, on], colours)
+        ax.set(xlim=(-1.5, per_row), ylim=(rows * pitch - 1, -0.6), xticks=[], yticks=[])
+        ax.spines[:].set_visible(False)
+
+    look: Keywords = {"height": rows * pitch * CELL, "width": max((per_row + 2) * CELL, 3) * zoom()}
+    if rows * per_row < depth:
+        look["xlabel"] = f"the first {rows * per_row} of {depth} columns of gates"
+    return draw_panels(draw, None, ax, **look | settings)
 
 
-def placed_gates(circuit: "QuantumCircuit") -> list[tuple[int, Any, list[int]]]:
+def draw_gate(ax: Axes, gate: Any, x: int, ys: np.ndarray, colours: Keywords) -> None:
+    """Draw a gate on the wires at `ys`. A new source of angles is added to `colours`."""
+    if gate.name == "barrier":
+        ax.plot([x, x], [min(ys) - 0.4, max(ys) + 0.4], ":", color=GREY)
+        return
+    ink, controls = mpl.rcParams["text.color"], getattr(gate, "num_ctrl_qubits", 0)
+    name = gate.base_gate.name if controls else gate.name
+    ax.plot([x] * len(ys), ys, "-o", color=ink, linewidth=1, markersize=4)
+    if (source := angle_source(gate)) not in colours:
+        colours[source] = np.dot((0.3, 0.7), [to_rgb(f"C{len(colours) - 1}"), to_rgb(colours[""])])
+        ax.fill([], [], color=colours[source], label=literal(f"angles from {source}"))
+    for y in ys[controls:]:
+        if controls and name == "x":
+            for marker in "o+":
+                ax.plot(x, y, marker, color=ink, mfc=colours[""], markersize=10 * zoom())
+        else:
+            box: Keywords = {"fc": colours[source], "ec": ink, "lw": 0.7, "zorder": 3}
+            ax.add_artist(Rectangle((x - 0.4, y - 0.36), 0.8, 0.72, **box))
+            ax.text(x, y, literal(NAMES.get(name, name[:4].capitalize())), **CENTRED)
+
+
+def placed_gates(circuit: Any) -> list[tuple[int, Any, list[int]]]:
     """Return each gate with its column and qubits."""
     free, gates = [0] * circuit.num_qubits, []
     for gate, wires in opened(circuit, range(circuit.num_qubits)):
@@ -89,7 +88,7 @@ def placed_gates(circuit: "QuantumCircuit") -> list[tuple[int, Any, list[int]]]:
     return gates
 
 
-def opened(circuit: "QuantumCircuit", wires: Sequence[int]) -> Iterator[tuple[Any, list[int]]]:
+def opened(circuit: Any, wires: Sequence[int]) -> Iterator[tuple[Any, list[int]]]:
     """Yield each gate with its qubits, also from within blocks such as a feature map."""
     for step in circuit.data:
         qubits = [wires[circuit.find_bit(qubit).index] for qubit in step.qubits]

@@ -1,4 +1,4 @@
-"""Figures of panels, with shared labels and one legend."""
+"""Figures of panels, with shared labels and one legend. Every plot is drawn through here."""
 
 import io
 import math
@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from hepqml.errors import InputError
-from hepqml.plots.style import characters, filled, is_number, wrapped, zoom
+from hepqml.plots.style import Keywords, characters, filled, is_number, wrapped, zoom
 
 NARROWEST, WIDEST = 1.65, 5.6  # a panel's width in inches
 SAVING: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42}
@@ -44,6 +44,10 @@ class PaperFigure(Figure):
         return image.getvalue()
 
 
+def page_width() -> float:
+    return float(mpl.rcParams["figure.figsize"][0])
+
+
 def panels(
     count: int = 1, per_row: int = 3, height: float | None = None, **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
@@ -62,7 +66,7 @@ def panels(
     **sharing
         `sharex` and `sharey`, as for `Figure.subplots`.
     """
-    width = mpl.rcParams["figure.figsize"][0] / zoom()
+    width = page_width() / zoom()
     columns = max(1, min(count, per_row, int(width / NARROWEST)))
     if columns < min(count, per_row):  # the rows and columns are no longer those asked for
         sharing = {axis: shared is True for axis, shared in sharing.items()}
@@ -78,21 +82,10 @@ def panels(
     return figure, axes[:count]
 
 
-def axes_for(ax: Where, count: int = 1, **options: Any) -> tuple[Figure, list[Axes]]:
-    """Return the user's Axes and their figure, or else new panels."""
-    if ax is None:
-        return panels(count, **options)
-    axes = list(np.ravel(np.asarray(ax, dtype=object)))
-    if len(axes) != count:
-        raise InputError(f"This plot has {count} panels, but ax holds {len(axes)} Axes.")
-    return axes[0].get_figure(root=True), axes
-
-
 def require(table: pd.DataFrame, *columns: Columns) -> None:
     """Refuse a table that is empty or lacks one of the columns."""
-    for name in (name for names in columns for name in as_list(names)):
-        if name not in table:
-            raise InputError(f"The table has no column {name!r}. It has {list(table)}.")
+    for name in (name for names in columns for name in as_list(names) if name not in table):
+        raise InputError(f"The table has no column {name!r}. It has {list(table)}.")
     if table.empty:
         raise InputError("The table has no rows to plot.")
 
@@ -101,45 +94,55 @@ def as_list(columns: Any) -> list[Any]:
     return [] if columns is None else list(columns) if np.ndim(columns) else [columns]
 
 
-def groups(table: pd.DataFrame, columns: Columns) -> list[tuple[Any, pd.DataFrame]]:
-    """Split a table by some columns, in order of appearance. With none, it is one group."""
-    keys = as_list(columns)
-    return list(table.groupby(keys, sort=False, dropna=False)) if keys else [((), table)]
+def groups(table: Any, columns: Columns) -> list[tuple[Any, Any]]:
+    """Split a table by some columns, each in order of appearance. With none, it is one group."""
+    if not (keys := as_list(columns)):
+        return [((), table)]
+    require(table, keys)
+    parts = table.groupby([table[key].factorize(use_na_sentinel=False)[0] for key in keys])
+    return [(tuple(rows[key].iloc[0] for key in keys), rows) for _, rows in parts]
 
 
-def draw_panels(
-    draw: Callable[[Axes, pd.DataFrame], None],
-    table: pd.DataFrame,
-    split: Columns,
-    ax: Where,
-    settings: dict[str, Any],
-    height: float | None = None,
-    margin: float = 0,
-) -> Figure:
-    """Call `draw` for each panel's rows of the table, and add titles, labels and the legend.
+def draw_panels(draw: Callable[[Axes, Any], None], table: Any, ax: Where, **options: Any) -> Figure:
+    """Call `draw` with each panel and its rows of the table, and add titles, labels and the legend.
 
-    `margin` is the width in inches that the labels of the y axis take in a row of panels.
+    Beside the options of `curves`, a plot may give the figure's `width`, and the `margin` that the
+    labels of its y axis take, in inches.
     """
-    keys, settings = as_list(split), dict(settings)
-    order = {key: {value: n for n, value in enumerate(table[key].unique())} for key in keys}
-    parts = groups(table, keys)
-    parts.sort(key=lambda part: [order[k].get(v, -1) for k, v in zip(keys, part[0], strict=True)])
-    usual = len(order[keys[-1]]) if len(keys) > 1 else 3 if len(parts) in (5, 6, 9) else 4
-    margin = margin or 0.6 * zoom()
-    usual = min(usual, max(int((mpl.rcParams["figure.figsize"][0] - margin) / 1.3 / zoom()), 1))
-    options = {"per_row": usual, "height": height, "sharex": True, "sharey": True}
-    figure, axes = axes_for(ax, len(parts), **{k: settings.pop(k, v) for k, v in options.items()})
-    title = settings.pop("title", None)
+    split, title, width = (options.pop(key, None) for key in ("panels", "title", "width"))
+    keys, parts, margin = as_list(split), groups(table, split), options.pop("margin", 0.6 * zoom())
+    usual = table[keys[-1]].nunique() if len(keys) > 1 else 3 if len(parts) in (5, 6, 9) else 4
+    usual = min(usual, max(int((page_width() - margin) / 1.3 / zoom()), 1))
+    grid: Keywords = {"per_row": usual, "height": None, "sharex": True, "sharey": True}
+    grid = {key: options.pop(key, value) for key, value in grid.items()}
+    axes = panels(len(parts), **grid)[1] if ax is None else list(np.ravel(np.asarray(ax, object)))
+    if len(axes) != len(parts):
+        raise InputError(f"This plot has {len(parts)} panels, but ax holds {len(axes)} Axes.")
+    figure: Any = axes[0].get_figure(root=True)
+    if ax is None and width:
+        figure.set_figwidth(min(width, page_width()))
+
+    labels, entries = [options.pop(key, "") for key in ("xlabel", "ylabel")], Keywords()
     for (values, rows), panel in zip(parts, axes, strict=True):
         draw(panel, rows)
-        if keys or title:
-            text = filled(title, *values) if keys else title
-            width = room(panel)[0] * (1 - margin / figure.get_figwidth()) - 0.1
-            panel.set_title(wrapped(text, width), y=1)  # finding y is slow
-    if ax is None:  # long titles must not take the panels' height
-        lines = sum(panel.get_title().count("\n") for panel in axes) / min(usual, len(axes))
-        figure.set_figheight(figure.get_figheight() + 0.15 * lines * zoom())
-    finish(figure, axes, ax is None, settings)
+        panel.set(**options)
+        if text := filled(title, *values) if keys else title:
+            free = room(panel)[0] * (1 - margin / figure.get_figwidth()) - 0.1
+            panel.set_title(wrapped(text, free), y=1)  # finding y is slow
+        for handle, label in zip(*panel.get_legend_handles_labels(), strict=True):
+            entries.setdefault(label, handle)
+    if ax is None:
+        finish(figure, axes, entries)
+    elif entries:
+        texts = [wrapped(text, room(axes[0])[0] - 1) for text in entries]
+        axes[0].legend(entries.values(), texts, fontsize="small", ncols=1 + (len(texts) > 6))
+    setters: list[Any] = [(each.set_xlabel, each.set_ylabel, room(each)) for each in axes]
+    if ax is None and len(axes) > 1:
+        setters = [(figure.supxlabel, figure.supylabel, figure.get_size_inches())]
+    for *pair, lengths in setters:
+        for setter, label, length in zip(pair, labels, lengths, strict=True):
+            if label:
+                setter(wrapped(label, length - 0.6), fontsize=mpl.rcParams["axes.labelsize"])
     return figure
 
 
@@ -151,40 +154,18 @@ def room(ax: Axes) -> np.ndarray:
     return np.divide(ax.figure.bbox.size, ax.figure.dpi) * spans
 
 
-def finish(figure: Figure, axes: list[Axes], ours: bool, settings: dict[str, Any]) -> None:
-    """Apply the settings of `Axes.set`. A figure of ours gets shared labels and one legend."""
-    settings = dict(settings)
-    labels = settings.pop("xlabel", ""), settings.pop("ylabel", "")
-    entries: dict[str, Any] = {}
-    for ax in axes:
-        ax.set(**settings)
-        entries |= dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
-        for axis in (ax.xaxis, ax.yaxis):
-            low, high = sorted(axis.get_view_interval())
-            if ours and axis.get_scale() == "log" and high > 100 * low:
-                axis.set_minor_locator(NullLocator())  # they cost more than the rest of a panel
-    if entries and ours:
-        legend_above(figure, entries)
-    elif entries:
-        texts = [wrapped(text, room(axes[0])[0] - 1) for text in entries]
-        axes[0].legend(entries.values(), texts, fontsize="small", ncols=1 + (len(texts) > 6))
-    setters: list[Any] = [(ax.set_xlabel, ax.set_ylabel, room(ax)) for ax in axes]
-    if ours and len(axes) > 1:
-        setters = [(figure.supxlabel, figure.supylabel, figure.get_size_inches())]
-    for *pair, lengths in setters:
-        for setter, label, length in zip(pair, labels, lengths, strict=True):
-            if label:
-                setter(wrapped(label, length - 0.6), fontsize=mpl.rcParams["axes.labelsize"])
-
-
-def legend_above(figure: Figure, entries: dict[str, Any]) -> None:
-    """Put a legend above the panels, in as many columns as fit, and make the figure taller."""
+def finish(figure: Figure, axes: list[Axes], entries: Keywords) -> None:
+    """Put the legend above a figure of ours, in as many columns as fit, and make room for it."""
+    for axis in (axis for ax in axes for axis in (ax.xaxis, ax.yaxis) if axis.get_scale() == "log"):
+        if np.ptp(np.log10(axis.get_view_interval())) > 2:
+            axis.set_minor_locator(NullLocator())  # they cost more than the rest of a panel
     width, height = figure.get_size_inches()
-    texts = [wrapped(text, width - 0.8) for text in entries]
+    texts, rows = [wrapped(text, width - 0.8) for text in entries], 0
     for rows in range(1, len(texts) + 1):
         columns = np.array_split([len(text) + 8 for text in texts], math.ceil(len(texts) / rows))
-        if sum(map(max, columns)) <= characters(width):
+        if sum(map(max, columns)) <= characters(width) or rows == len(texts):
+            figure.legend(entries.values(), texts, loc="outside upper center", ncols=len(columns))
             break
-    figure.legend(entries.values(), texts, loc="outside upper center", ncols=len(columns))
-    lines = rows + sum(text.count("\n") for text in texts)
-    figure.set_size_inches(width, height + lines * mpl.rcParams["font.size"] / 48)
+    titles = sum(ax.get_title().count("\n") * room(ax)[0] / width for ax in axes)
+    lines = rows + titles + sum(text.count("\n") for text in texts)
+    figure.set_figheight(height + lines * mpl.rcParams["font.size"] / 48)

@@ -11,8 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from hepqml.plots.layout import Where, axes_for, draw_panels, finish, require
-from hepqml.plots.style import Keywords, literal, wrapped, zoom
+from hepqml.plots.layout import Where, draw_panels, page_width, require
+from hepqml.plots.style import Keywords, literal, text_width, wrapped, zoom
+
+CELL_TEXT: Keywords = {"size": "x-small", "ha": "center", "va": "center", "in_layout": False}
 
 
 def heat_map(
@@ -20,7 +22,6 @@ def heat_map(
     label: str = "",
     *,
     limits: tuple[float, float] | None = None,
-    diverging: bool = False,
     ax: Axes | None = None,
     **settings: Any,
 ) -> Figure:
@@ -34,60 +35,49 @@ def heat_map(
     label : str, optional
         The label of the colour bar.
     limits : (float, float), optional
-        The ends of the colour scale.
-    diverging : bool, default False
-        Whether the scale runs from blue through white to red, as for correlations.
+        The ends of a colour scale from blue through white to red, as for correlations.
     ax : Axes, optional
         Where to draw. By default a new figure is made.
     **settings
         Anything that `Axes.set` takes, such as `title`.
     """
     require(table)
-    blocks = [[(k, len(list(run))) for k, run in groupby(names)] for names in table.axes[::-1]]
-    font = mpl.rcParams["font.size"] / 72
-    longest = [
-        min(max(len(literal(name)) for name, _ in axis), 24) * 0.55 * font for axis in blocks
-    ]
-    width = min(mpl.rcParams["figure.figsize"][0], max(4.6, 2.4 + 0.4 * len(blocks[0])) * zoom())
-    across = max(width - zoom() - longest[1], 1)
-    turned = longest[0] > across / len(blocks[0])
+    values, font = table.to_numpy(float), mpl.rcParams["font.size"] / 72
+    columns, rows = (blocks(names) for names in (table.columns, table.index))
+    width = min(page_width(), max(4.6, 2.4 + 0.4 * len(columns)) * zoom())
+    across = max(width - zoom() - text_width(rows.index), 1)
     tall = min(across * len(table) / table.shape[1], 0.3 * zoom() * len(table), 7)
-    tall = max(tall, min(1.6 * font * len(blocks[1]), across))
-    figure, (panel,) = axes_for(ax, height=(tall + turned * longest[0]) / zoom() + 0.2)
-    if ax is None:
-        figure.set_figwidth(width)
-    else:
-        across, tall = np.divide(panel.bbox.size, figure.dpi) * (0.8, 1)
-    values = table.to_numpy(float)
-    cells = panel.imshow(
-        values, "RdBu_r" if diverging else None, aspect="auto", interpolation="none"
-    )
-    if limits:
-        cells.set_clim(limits)
-    figure.colorbar(cells, ax=panel, label=wrapped(label, tall + 0.6), aspect=max(tall / 0.15, 8))
-    lines = panel.axvline, panel.axhline
-    for axis, runs, length, line in zip(
-        (panel.xaxis, panel.yaxis), blocks, (across, tall), lines, strict=True
-    ):
-        sizes = np.array([size for _, size in runs])
-        ends, every = np.cumsum(sizes) - 0.5, int(np.ceil(len(runs) * font * 0.95 / length))
-        names = [wrapped(literal(name), 1.7 * zoom()) for name, _ in runs[::every]]
-        axis.set_ticks((ends - sizes / 2)[::every], names)
-        for end in ends[:-1] if sizes.min() > 1 else ():
-            line(end, color="white", linewidth=1)
-    panel.tick_params(which="both", length=0, labelsize="small")
-    panel.tick_params("x", labelrotation=90 * turned)
-    panel.spines[:].set_visible(False)
-    panel.grid(False)
-    if across / table.shape[1] > 2.1 * font and tall / len(table) > font and values.size <= 400:
-        dark = cells.to_rgba(values)[..., :3] @ (0.3, 0.6, 0.1) < 0.5
-        for row, column in np.argwhere(np.isfinite(values)):
-            value, colour = values[row, column], "white" if dark[row, column] else "black"
-            text = (f"{value:z.2f}" if abs(value) < 10 else f"{value:.3g}").replace("-", "−")
-            look: Keywords = {"color": colour, "size": "x-small", "ha": "center", "va": "center"}
-            panel.text(column, row, text, in_layout=False, **look)
-    finish(figure, [panel], ax is None, settings)
-    return figure
+    tall = max(tall, min(1.6 * font * len(rows), across))
+    height = tall + text_width(columns.index) * (text_width(columns.index) > across / len(columns))
+    if ax is not None:
+        across, tall = np.divide(ax.bbox.size, ax.figure.dpi) * (0.8, 1)
+
+    def draw(ax: Axes, _: None) -> None:
+        scale: Keywords = {"cmap": "RdBu_r", "clim": limits} if limits else {}
+        cells = ax.imshow(values, aspect="auto", interpolation="none", **scale)
+        ax.figure.colorbar(cells, label=wrapped(label, tall + 0.6), aspect=max(tall / 0.15, 8))
+        sides = (ax.xaxis, columns, across, ax.axvline), (ax.yaxis, rows, tall, ax.axhline)
+        for axis, sizes, length, line in sides:
+            ends, every = sizes.cumsum() - 0.5, int(np.ceil(len(sizes) * font * 0.95 / length))
+            axis.set_ticks((ends - sizes / 2)[::every], sizes.index[::every])
+            for end in ends[:-1] if sizes.min() > 1 else ():
+                line(end, color="white", linewidth=1)
+        ax.tick_params(which="both", length=0, labelsize="small", grid_alpha=0)
+        ax.tick_params("x", labelrotation=90 * (text_width(columns.index) > across / len(columns)))
+        ax.spines[:].set_visible(False)
+        if across / table.shape[1] > 2.1 * font and tall / len(table) > font and table.size <= 400:
+            dark = cells.to_rgba(values)[..., :3] @ (0.3, 0.6, 0.1) < 0.5
+            for y, x in np.argwhere(np.isfinite(values)):
+                text = format(values[y, x], "z.2f" if abs(values[y, x]) < 10 else ".3g")
+                ax.text(x, y, text.replace("-", "−"), color="w" if dark[y, x] else "k", **CELL_TEXT)
+
+    return draw_panels(draw, None, ax, width=width, **{"height": height / zoom() + 0.2} | settings)
+
+
+def blocks(names: pd.Index) -> pd.Series:
+    """Return the number of cells in each run of equal names, by its label."""
+    runs = [(wrapped(literal(name), 1.7 * zoom()), len(list(run))) for name, run in groupby(names)]
+    return pd.Series([size for _, size in runs], [label for label, _ in runs])
 
 
 def images(
@@ -120,6 +110,6 @@ def images(
         image = images[rows.name.item()]
         drawn.append(ax.imshow(image, norm=norm, origin="lower", extent=extent))
 
-    figure = draw_panels(draw, pd.DataFrame({"name": list(images)}), "name", ax, settings)
+    figure = draw_panels(draw, pd.DataFrame({"name": list(images)}), ax, panels="name", **settings)
     figure.colorbar(drawn[0], ax=[each.axes for each in drawn], label=label, aspect=30)
     return figure

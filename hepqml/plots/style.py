@@ -10,10 +10,13 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.rcsetup import cycler
 
+from hepqml.errors import InputError
+
 CHARACTER = 0.6  # the mean width of a character, in units of the font size
 Keywords = dict[str, Any]
 GREY = "#8c8c8c"
 MARKERS = "os^Dv<>PX"
+PLAIN: Keywords = {"color": "C0", "marker": MARKERS[0], "linestyle": "-"}
 DASHES: tuple[Any, ...] = ("-", "--", ":", "-.", (0, (9, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (1, 4)))
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#000000", "#56b4e9")
@@ -76,10 +79,7 @@ def styles(names: Iterable[Any], kind: str = "model") -> dict[Any, Keywords]:
     names = list(dict.fromkeys(names))
     if len(names) > 1 and all(is_number(name) for name in names):
         shades = mpl.colormaps[mpl.rcParams["image.cmap"]](np.linspace(0, 0.85, len(names)))
-        return {
-            name: {"color": tuple(shade), "marker": MARKERS[0], "linestyle": "-"}
-            for name, shade in zip(sorted(names), shades, strict=True)
-        }
+        return {n: PLAIN | {"color": tuple(c)} for n, c in zip(sorted(names), shades, strict=True)}
     kind = next((_places[name][0] for name in names if name in _places), kind)
     cycle = list(mpl.rcParams["axes.prop_cycle"])
     for name in names:
@@ -96,6 +96,15 @@ def styles(names: Iterable[Any], kind: str = "model") -> dict[Any, Keywords]:
         found[name] = {"color": GREY, "marker": marker, "linestyle": dashes} | cycle[entry]
         uses[entry] += 1
     return found
+
+
+def styles_by(table: Any, by: str | None, legend: str | None) -> dict[tuple, Keywords]:
+    """Return the style and the label of each group that `groups` makes of the table."""
+    if by is None:
+        return {(): PLAIN}
+    if table[by].isna().any():
+        raise InputError(f"The column {by!r} names what is drawn, but some of its cells are empty.")
+    return {(n,): look | {"label": filled(legend, n)} for n, look in styles(table[by], by).items()}
 
 
 def literal(name: object) -> str:
@@ -126,6 +135,12 @@ def zoom() -> float:
 def characters(inches: float) -> int:
     """Estimate how many characters of the default size fit in a length."""
     return max(int(inches * 72 / (CHARACTER * mpl.rcParams["font.size"])), 6)
+
+
+def text_width(labels: Iterable[str]) -> float:
+    """Estimate the width in inches of the longest line in these labels."""
+    longest = max(len(line) for label in labels for line in label.split("\n"))
+    return float(longest * CHARACTER * mpl.rcParams["font.size"] / 72)
 
 
 def wrapped(text: str, inches: float) -> str:

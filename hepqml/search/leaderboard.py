@@ -8,17 +8,15 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from hepqml import study
-from hepqml.data.events import Events
 from hepqml.metrics import asimov_significance, effective_events
-from hepqml.metrics.counting import MIN_BACKGROUND, efficiency_curve
-from hepqml.metrics.roc import mean_interval
+from hepqml.metrics.counting import MIN_BACKGROUND
 from hepqml.search.simulation import DEVELOPMENT
 from hepqml.study.comparison import CHANCE
 from hepqml.study.samples import BACKGROUND, SCRAMBLED, Samples, weights_of
 from hepqml.study.yields import FB_PER_PB, above_best_cut
 
 RATES = np.array([0.1, 0.01, 0.001, 0.0001])
-REPLICAS, DISCOVERY = 100, 5
+DISCOVERY = 5
 
 
 def signal_groups(test: Samples) -> dict[str, list[str]]:
@@ -44,27 +42,11 @@ def pooled(runs: pd.DataFrame, test: Samples) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def lowest_rate(events: Events) -> float:
-    """Return the background efficiency below which too few events are left to trust."""
+def lowest_rate(runs: pd.DataFrame) -> float:
+    """Return the background efficiency below which too few test events are left to trust."""
+    events = runs.events.iloc[0]
     count = effective_events(weights_of(events) * (events.labels == 0), events.groups)
     return min(MIN_BACKGROUND / count, 0.1)
-
-
-def efficiencies(runs: pd.DataFrame, rates: Any, replicas: int) -> dict[str, np.ndarray]:
-    """Return each model's efficiencies by training set, bootstrap replica and rate.
-
-    The first replica is the test set itself. The others give each group of test events a random
-    weight, which is the same for every model.
-    """
-    events, found = runs.events.iloc[0], {}
-    groups = events.groups
-    factors = np.random.default_rng(0).standard_exponential((replicas + 1, groups.max() + 1))
-    factors[0], weights = 1, events.weights
-    factors = factors[:, groups]
-    for model, each in runs.groupby("model", sort=False):
-        curves = [efficiency_curve(events.labels, scores, rates, weights) for scores in each.scores]
-        found[model] = np.array([[curve(row) for row in factors] for curve in curves])
-    return found
 
 
 def efficiency_name(rate: float) -> str:
@@ -73,7 +55,7 @@ def efficiency_name(rate: float) -> str:
 
 def summary(runs: pd.DataFrame, column: str) -> pd.DataFrame:
     """Return each model's mean AUC and efficiencies, with the target in `column`."""
-    keys, rates = ["target", "model"], RATES[lowest_rate(runs.events.iloc[0]) <= RATES]
+    keys, rates = ["target", "model"], RATES[lowest_rate(runs) <= RATES]
     found = study.roc_bands(runs, rates).pivot_table("signal", keys, "background", sort=False)
     found.insert(0, "AUC", runs.groupby(keys).auc.mean())
     names = {rate: efficiency_name(rate) for rate in rates}
@@ -82,29 +64,12 @@ def summary(runs: pd.DataFrame, column: str) -> pd.DataFrame:
 
 def differences(runs: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
     """Return these pairs' differences in AUC and in efficiency, with 95% intervals."""
-    rows = []
-    for target, each in runs.groupby("target", sort=False):
-        rate = 0.01 if lowest_rate(each.events.iloc[0]) <= 0.01 else 0.1
-        found = efficiencies(each, rate, REPLICAS) | {CHANCE: np.array(rate)}
-        for auc in study.compare(each, pairs).itertuples():
-            gains = found[auc.first] - found[auc.second]
-            gain = mean_interval(gains[:, 0], float(np.nanvar(gains[:, 1:].mean(0), ddof=1)))
-            rows.append((target, "AUC", *auc[2:]))
-            rows.append((target, efficiency_name(rate), auc.first, auc.second, *gain))
-    columns = ["signals", "measure", "first", "second", "difference", "low", "high"]
-    return pd.DataFrame(rows, columns=columns)
-
-
-def curves(runs: pd.DataFrame) -> pd.DataFrame:
-    """Return the median ROC curves over training sets and replicas, with their 68% bands."""
-    tables = []
-    for target, each in runs.groupby("target", sort=False):
-        rates = np.geomspace(lowest_rate(each.events.iloc[0]), 1, 40)
-        for model, found in efficiencies(each, rates, REPLICAS).items():
-            low, signal, high = np.quantile(found, [0.16, 0.5, 0.84], axis=(0, 1))
-            band = {"background": rates, "low": low, "signal": signal, "high": high}
-            tables.append(pd.DataFrame({"target": target, "model": model} | band))
-    return pd.concat(tables, ignore_index=True)
+    rate = 0.01 if lowest_rate(runs) <= 0.01 else 0.1
+    measures = {"AUC": None, efficiency_name(rate): rate}
+    tables = {name: study.compare(runs, pairs, rate=rate) for name, rate in measures.items()}
+    table = pd.concat(tables, names=["measure", None]).sort_index(level=1, sort_remaining=False)
+    table = table.reset_index("measure").set_index("target")
+    return table.reset_index(names="signals")
 
 
 def significances(

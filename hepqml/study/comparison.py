@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from hepqml._support.validation import listed
 from hepqml.data.events import Events
 from hepqml.errors import InputError
-from hepqml.metrics import paired_auc_difference, signal_efficiency
+from hepqml.metrics.counting import efficiency_curve
+from hepqml.metrics.roc import mean_interval, paired_auc_difference
 from hepqml.study.evaluation import auc
 
-CHANCE = "chance"
+CHANCE, REPLICAS = "chance", 100
 Columns = str | Sequence[str]
 
 
@@ -35,6 +35,19 @@ def shared_events(runs: pd.DataFrame) -> Events:
         if not (np.array_equal(*rows) and np.array_equal(first.labels, other.labels)):
             raise InputError("these runs were tested on different events; separate them with `by`")
     return first  # type: ignore[no-any-return]
+
+
+def _efficiencies(runs: pd.DataFrame, rates: Any, replicas: int) -> np.ndarray:
+    """Return signal efficiencies by run, bootstrap replica and background efficiency.
+
+    The first replica is the test set itself. The others give each group of test events a random
+    weight, which is the same for every run.
+    """
+    groups, rng = (events := shared_events(runs)).groups, np.random.default_rng(0)
+    factors = rng.standard_exponential((replicas + 1, groups.max() + 1))[:, groups]
+    factors[0], labels = 1, np.asarray(events.labels)
+    curves = (efficiency_curve(labels, scores, rates, events.weights) for scores in runs.scores)
+    return np.array([list(map(curve, factors)) for curve in curves])
 
 
 def best(runs: pd.DataFrame, among: Columns, by: Columns = "model") -> pd.DataFrame:
@@ -75,6 +88,7 @@ def compare(
     by: Columns = (),
     confidence: float = 0.95,
     of: str = "model",
+    rate: float | None = None,
 ) -> pd.DataFrame:
     """Return paired differences in AUC between models, with their intervals, for each target.
 
@@ -92,6 +106,9 @@ def compare(
         That of each interval. With 1 - 0.05 / n, n intervals hold together at 95% or more.
     of : str
         The column whose values are compared, if these are not the models.
+    rate : float, optional
+        Compare the signal efficiency at this background efficiency, in place of the AUC. The
+        test events' part of the interval then comes from a bootstrap.
 
     Returns
     -------
@@ -101,18 +118,25 @@ def compare(
     """
     keys, rows = [*_names(by), "target"], []
     for key, group in _groups(runs, keys):
-        events = shared_events(group)
-        truth = events.weights, events.groups, confidence, group.overlap.max()
-        scores = {  # each of shape (training sets, runs on each, events)
+        events, overlap = shared_events(group), group.overlap.max()
+        truth = events.weights, events.groups, confidence, overlap
+        if rate is not None:
+            group = group.assign(scores=list(_efficiencies(group, rate, REPLICAS)))
+        values = {  # each of shape (training sets, runs on each, events or replicas)
             name: np.array([list(one) for _, one in each.groupby("training_set").scores])
             for name, each in group.groupby(of, sort=False)
         }
-        for pair in [(pairs, n) for n in scores if n != pairs] if isinstance(pairs, str) else pairs:
-            if unknown := listed(set(pair) - {*scores, CHANCE}):
-                raise InputError(f"there are no runs of {unknown}, only of {listed(scores)}")
+        for pair in [(pairs, n) for n in values if n != pairs] if isinstance(pairs, str) else pairs:
+            if unknown := listed(set(pair) - {*values, CHANCE}):
+                raise InputError(f"there are no runs of {unknown}, only of {listed(values)}")
             # A baseline that takes no part in a scan stands against each of its points.
-            first, second = np.broadcast_arrays(*(scores.get(name, 0.0) for name in pair))
-            gain = paired_auc_difference(np.asarray(events.labels), first, second, *truth)
+            first, second = np.broadcast_arrays(*(values.get(name, rate or 0.0) for name in pair))
+            if rate is not None:
+                gains = (first - second).mean(axis=1)
+                variance = float(np.nanvar(gains[:, 1:].mean(axis=0), ddof=1))
+                gain = mean_interval(gains[:, 0], variance, confidence, overlap=overlap)
+            else:
+                gain = paired_auc_difference(np.asarray(events.labels), first, second, *truth)
             rows.append((*key.values(), *pair, *gain))
     return pd.DataFrame(rows, columns=[*keys, "first", "second", "difference", "low", "high"])
 
@@ -136,7 +160,7 @@ def ensembles(runs: pd.DataFrame, by: Columns = "model") -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def roc_bands(runs: pd.DataFrame, rates: ArrayLike | None = None) -> pd.DataFrame:
+def roc_bands(runs: pd.DataFrame, rates: Any = None, bootstrap: bool = False) -> pd.DataFrame:
     """Return ROC curves: the mean signal efficiency over the training sets, and its extremes.
 
     Parameters
@@ -145,6 +169,8 @@ def roc_bands(runs: pd.DataFrame, rates: ArrayLike | None = None) -> pd.DataFram
         As `evaluate` returns it.
     rates : array, optional
         The background efficiencies at which the curves are taken. By default they span 0 to 1.
+    bootstrap : bool
+        Give the median and the central 68% over the training sets and resampled test events.
 
     Returns
     -------
@@ -152,11 +178,11 @@ def roc_bands(runs: pd.DataFrame, rates: ArrayLike | None = None) -> pd.DataFram
         With the columns `target`, `model`, `background`, `signal`, `low` and `high`.
     """
     rates, curves = np.linspace(0, 1, 101) ** 2 if rates is None else rates, []
-    by_target = pd.concat(each for _, each in _groups(runs, "target"))
-    for key, each in _groups(by_target, ["target", "model"]):
-        events = shared_events(each)
-        labels = np.asarray(events.labels)
-        found = np.array([signal_efficiency(labels, s, rates, events.weights) for s in each.scores])
-        band = {"signal": found.mean(axis=0), "low": found.min(axis=0), "high": found.max(axis=0)}
-        curves.append(pd.DataFrame(key | {"background": rates} | band))
+    for target, group in _groups(runs, "target"):
+        found = _efficiencies(group, rates, REPLICAS * bootstrap)
+        for model in group.model.unique():
+            own = np.vstack(found[(group.model == model).to_numpy()])
+            low, median, high = np.quantile(own, [0.16, 0.5, 0.84] if bootstrap else [0, 0.5, 1], 0)
+            band = {"signal": median if bootstrap else own.mean(axis=0), "low": low, "high": high}
+            curves.append(pd.DataFrame(target | {"model": model, "background": rates} | band))
     return pd.concat(curves, ignore_index=True)

@@ -215,10 +215,7 @@ def labelled(background: Named, signals: Named, equal: bool = False) -> Events:
 
 
 def feature_counts(
-    n_features: Sequence[int] | None,
-    samples: Samples,
-    default: Sequence[int] = (),
-    kernel: Any = None,
+    n_features: Sequence[int] | None, samples: Samples, default: Any = (), kernel: Any = None
 ) -> list[int]:
     """Return the numbers of features to scan, in rising order.
 
@@ -246,13 +243,10 @@ def feature_counts(
 
     if n_features is None:
         usual = [min(count, n_columns) for count in default]
-        any_that_fits = islice(filterfalse(objection, range(1, n_columns + 1)), 1)
-        n_features = [*filterfalse(objection, usual)] or [*any_that_fits] or usual
+        others = islice(filterfalse(objection, range(1, n_columns + 1)), 1)
+        n_features = [*filterfalse(objection, usual)] or [*others] or usual
     if not n_features or min(n_features) < 1 or max(n_features) > n_columns:
-        raise InputError(
-            f"n_features={list(n_features)} must hold numbers of components from 1 to the "
-            f"{n_columns} columns that the events have"
-        )
+        raise InputError(f"n_features={n_features} must lie between 1 and the {n_columns} columns")
     for reason in filter(None, map(objection, n_features)):
-        raise InputError(f"n_features={list(n_features)} does not suit the kernel: {reason}")
+        raise InputError(f"n_features={n_features} does not suit the kernel: {reason}")
     return sorted(set(n_features))

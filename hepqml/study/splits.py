@@ -9,9 +9,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from hepqml._support.store import stored
 from hepqml._support.validation import require_whole
 from hepqml.data.events import Events
 from hepqml.errors import InputError, naming
+from hepqml.models.fitting import fit
 from hepqml.models.scrambling_detector import against_scrambled, training_set
 from hepqml.run.results import Results
 from hepqml.scrambling import Rules, Strength
@@ -91,28 +93,27 @@ class Splits:
             background = training.take(training.labels == 0)
         return Tables(training, replace(background, labels=None), self.validation, self.test)
 
-    def pool(self, n_events: int | None = None) -> Events:
-        """Return `n_events` labelled training events, or all, from every set, classes balanced."""
-        whole = concatenate(self.training_sets)
-        pairs = np.arange(len(whole)).reshape(len(self), -1, 2).swapaxes(0, 1)
-        return balanced(whole.take(pairs.ravel()[:n_events]))
-
     def first(self, n_events: int) -> Self:
         """Return these splits with only `n_events` in each training set, both classes together."""
         sets = [events.take(np.arange(len(events))[:n_events]) for events in self.training_sets]
         return replace(self, training_sets=sets)
 
-    def transformed(self, transformer: Any) -> Self:
-        """Return these splits with the features that a fitted `transformer` makes of them."""
+    def selected(self, selection: Any, n_events: int | None = None) -> tuple[Self, Any]:
+        """Return these splits with the features of a supervised `selection`, and that selection.
+
+        It is fitted once, on `n_events` or all of the events of every labelled training set.
+        """
+        whole = concatenate(self.training_sets)
+        pairs = np.arange(len(whole)).reshape(len(self), -1, 2).swapaxes(0, 1)
+        pool = balanced(whole.take(pairs.ravel()[:n_events]))
+        fitted = stored(lambda: fit(selection, pool, pool.labels))
 
         def apply(events: Any) -> Any:
-            values = np.asarray(transformer.transform(events.features))
-            table = pd.DataFrame(values, columns=transformer.get_feature_names_out())
-            return replace(events, features=table)
+            values, names = fitted.transform(events.features), fitted.get_feature_names_out()
+            return replace(events, features=pd.DataFrame(np.asarray(values), columns=names))
 
-        validation, test = (events and apply(events) for events in (self.validation, self.test))
-        sets = list(map(apply, self.training_sets))
-        return replace(self, training_sets=sets, validation=validation, test=test)
+        held_out = {"validation": apply(self.validation), "test": apply(self.test)}
+        return replace(self, training_sets=[*map(apply, self.training_sets)], **held_out), fitted
 
     @cached_property
     def targets(self) -> dict[str, tuple[Events, np.ndarray]]:
@@ -149,9 +150,7 @@ def _largest(n_training_sets: int, n_train: int | Sequence[int], n_test: int) ->
     """Check the sizes of a study, and return the events per class in its largest training set."""
     sizes: list[int] = np.atleast_1d(n_train).tolist() or [0]
     if n_training_sets < 1 or min(n_test, *sizes) < MIN_PER_CLASS:
-        raise InputError(
-            f"a study needs a training set, and {MIN_PER_CLASS} events per class in each set"
-        )
+        raise InputError(f"a study needs a training set, and {MIN_PER_CLASS} events per class")
     return max(sizes)
 
 
@@ -201,10 +200,8 @@ def scrambled_splits(
     used = pool[np.unique(np.concatenate(sets))]
 
     if n_training_sets > 1 and size > MAX_OVERLAP * len(pool):
-        raise InputError(
-            f"too few events: {n_training_sets} training sets of {size:,} out of {len(pool):,} "
-            "events would be almost the same. Use fewer events per class, or n_training_sets=1"
-        )
+        problem = f"training sets of {size:,} out of {len(pool):,} events would be almost the same"
+        raise InputError(f"too few events: {problem}. Use smaller ones, or n_training_sets=1")
 
     samples = samples.filled(training=used)
     # Scrambling makes copies of an event differ, so their groups are recorded first.
