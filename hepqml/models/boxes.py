@@ -11,6 +11,31 @@ RARE_FRACTION = 0.005  # a box loses one unit of evidence for each such fraction
 MOST_PENALTY = np.float32(8)  # but no more than this
 
 
+@njit(nogil=True, cache=True)
+def digitize(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Return bins of shape (features, events). Counting edges is vectorised, unlike a search."""
+    bins = np.zeros(values.shape[::-1], np.uint8)
+    for feature, row in enumerate(bins):
+        for first in range(0, len(row), 1024):
+            column, part = values[first : first + 1024, feature].copy(), row[first : first + 1024]
+            for edge in edges[feature]:
+                for event in range(len(part)):
+                    part[event] += column[event] > edge
+    return bins
+
+
+@njit(nogil=True, cache=True)
+def bits_below(bins: np.ndarray, n_edges: int) -> np.ndarray:
+    """Return, for each feature and edge, words with one bit for each event below that edge."""
+    below = np.zeros((len(bins), n_edges, (bins.shape[1] + 63) // 64), np.uint64)
+    for feature, row in enumerate(bins):
+        for event, number in enumerate(row):
+            below[feature, number + 1, event >> 6] |= np.uint64(1) << np.uint64(event & 63)
+        for edge in range(1, n_edges):
+            below[feature, edge] |= below[feature, edge - 1]
+    return below
+
+
 @njit(nogil=True, cache=True, fastmath=True)
 def evidence(observed: np.float32, expected: np.float32, scale: np.float32) -> np.float32:
     """Return Z²/2 for an excess, from the square roots of the counts, whose variance is fixed."""

@@ -10,16 +10,18 @@ from sklearn.utils.validation import check_is_fitted
 from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.models.base import BinaryClassifier
-from hepqml.models.boxes import best_boxes, weighted_membership
+from hepqml.models.boxes import best_boxes, bits_below, digitize, weighted_membership
 
 QUANTILES = ndtr(np.linspace(-3, 3, 31))  # the bin edges, which are finest in the tails
 N_EDGES = len(QUANTILES) + 2  # with the two infinite ones
-N_SWEEPS, FIRST_CUTS = 3, 4
+FIRST_CUTS, FEATURES_PER_SWEEP = 4, 6
 MIN_BOXES, CHAINS_PER_BOX = 128, 5  # how many of the boxes are kept
 # Many boxes hold almost the same events, so the prior of a single one would count too heavily.
-PRIOR_WEIGHT = 0.35
-TEMPERATURE = 1.5  # of the average over boxes
-SOFTNESS = 0.6  # the width of a box's edge, in bins
+PRIOR_WEIGHT = 0.3
+TEMPERATURE = 3  # of the average over boxes
+# The width of a box's edge, in bins: purity falls quickly beside a peak, and slowly along a tail.
+PEAK_SOFTNESS, TAIL_SOFTNESS = 0.5, 4
+EDGE_EVENTS = 20_000  # enough to place the bin edges
 
 
 class CWoLaClassifier(BinaryClassifier):
@@ -58,7 +60,7 @@ class CWoLaClassifier(BinaryClassifier):
     array([ True, False])
     """
 
-    def __init__(self, n_chains: int = 3000, random_state: Any = None) -> None:
+    def __init__(self, n_chains: int = 4000, random_state: Any = None) -> None:
         self.n_chains = n_chains
         self.random_state = random_state
 
@@ -83,23 +85,20 @@ class CWoLaClassifier(BinaryClassifier):
         values, target, weights = (array[weights > 0] for array in (values, target, weights))
         # Each class then sums to its effective number of events, and fluctuates like a count.
         weights = weights * (np.bincount(target, weights) / np.bincount(target, weights**2))[target]
-        self.edges_ = np.sort(values.T)[:, (QUANTILES * len(values)).astype(int)]
-        bins = self._bins(values)
-        padded = np.pad(bins, ((0, 0), (0, -len(values) % 64)), constant_values=N_EDGES)
-        below = np.stack(
-            [np.packbits(padded < edge, axis=1, bitorder="little") for edge in range(N_EDGES)], 1
-        )
         rng = np.random.default_rng(self.random_state)
+        sample = values[rng.choice(len(values), min(len(values), EDGE_EVENTS), replace=False)]
+        self.edges_ = np.sort(sample.T)[:, (QUANTILES * len(sample)).astype(int)]
+        bins = digitize(values, self.edges_)
         boxes = random_boxes(self.n_chains, len(bins), rng)
         posterior, observed, expected = best_boxes(
             bins,
             target.astype(np.uint8),
             weights.astype(np.float32),
-            below.view(np.uint64),
+            bits_below(bins, N_EDGES),
             np.float32(PRIOR_WEIGHT * log_prior(len(bins))),
             np.float32(PRIOR_WEIGHT * rng.gumbel(size=8192)),
             boxes,
-            N_SWEEPS,
+            1 + len(bins) // FEATURES_PER_SWEEP,
         ).T
         signal_to_background = np.maximum((observed + 2) / (expected + 2) - 1, 1e-3)
         votes = np.exp((posterior - posterior.max()) / TEMPERATURE) * signal_to_background
@@ -112,15 +111,13 @@ class CWoLaClassifier(BinaryClassifier):
         check_is_fitted(self)
         low, high = self.boxes_.T[:, :, None]
         centres = np.arange(N_EDGES - 1)[:, None] + 0.5
-        above = np.where(low == 0, 1, expit((centres - low) / SOFTNESS))
-        under = np.where(high == N_EDGES - 1, 1, expit((high - centres) / SOFTNESS))
+        softness = np.where((low == 0) | (high == N_EDGES - 1), TAIL_SOFTNESS, PEAK_SOFTNESS)
+        above = np.where(low == 0, 1, expit((centres - low) / softness))
+        under = np.where(high == N_EDGES - 1, 1, expit((high - centres) / softness))
         membership = np.ascontiguousarray(np.maximum(above * under, 1e-3), np.float32)
-        bins = self._bins(self._features(X))
+        bins = digitize(self._features(X), self.edges_)
         inside = weighted_membership(bins, membership, self.votes_.astype(np.float32))
         return np.asarray(np.log(2 * inside + 1e-40))
-
-    def _bins(self, values: np.ndarray) -> np.ndarray:
-        return np.array(list(map(np.searchsorted, self.edges_, values.T)), np.uint8)
 
 
 def log_prior(n_features: int) -> np.ndarray:
@@ -136,6 +133,6 @@ def random_boxes(n_boxes: int, n_features: int, rng: np.random.Generator) -> np.
     """Boxes with cuts on a few random features, from which the chains start."""
     centres = rng.integers(4, N_EDGES - 5, (n_boxes, n_features))
     uncut = rng.random(centres.shape).argsort() >= FIRST_CUTS
-    low = np.where(uncut | (centres < 8), 0, centres - 3)
-    high = np.where(uncut | (centres > N_EDGES - 9), N_EDGES - 1, centres + 4)
+    low = np.where(uncut | (centres < 11), 0, centres - 3)
+    high = np.where(uncut | (centres > N_EDGES - 12), N_EDGES - 1, centres + 4)
     return np.stack([low, high], axis=2)

@@ -1,31 +1,19 @@
-"""The background of a mass window: bins, features that ignore the mass, and the sideband fit."""
-
-from typing import Any
+"""The background of a mass window: the bins, the sideband fit, and the significance."""
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import median_filter
-from scipy.special import chdtrc, kl_div, log_ndtr, ndtr, ndtri, owens_t
-from scipy.stats import norm, rankdata
-from sklearn.ensemble import HistGradientBoostingRegressor
+from scipy.special import chdtrc, kl_div, log_ndtr, ndtr, owens_t
+from scipy.stats import rankdata
 
 WINDOW_BINS = 3
 MIN_BIN_EVENTS = 40
-KNOTS = np.array([0.005, 0.03, 0.16, 0.5, 0.84, 0.97, 0.995])  # quantiles that are held fixed
-MEDIAN_BINS = 11
-# In standard errors. With none, the noise of the running median makes the p-value too small; with
-# more, each bin's own fluctuations are removed and the p-value is needlessly large.
-FLUCTUATION = 0.35
-EXPLAINED = 0.25  # a feature follows the mass if that explains more of its variance than this
-REDUNDANT = 0.8  # and it follows the other features if they explain more than this
-BLUR = 0.08  # in standard deviations: more than the quantiles of neighbouring bins differ
 # Gaussian constraints on the log efficiency, with the mass in window widths.
 LOOSE = np.array([10.0, 3, 2, 1])  # its peak, level, slope and curvature: only to keep them finite
 LEAST_CURVATURE = 0.015
 PEAK_WIDTH = 0.4  # the standard deviation of a resonance, in window widths
-NOTABLE, CLEAR = 3.5, 5.0  # local significances
+NEAR_BINS = 8  # how far from the window's centre `prominence` looks
+CLEAR = 5.0  # a local significance
 MISFIT = "the sidebands do not follow a smooth curve"
-STEP = "the window does not stand above both sidebands, as at a step or a turn-on"
 
 
 def mass_bins(mass: np.ndarray, width: float) -> np.ndarray:
@@ -38,66 +26,6 @@ def mass_bins(mass: np.ndarray, width: float) -> np.ndarray:
     bins = (np.log((10 * below + 1) / (1 - below)) * WINDOW_BINS / width).astype(int)
     last = np.flatnonzero(np.bincount(bins) >= MIN_BIN_EVENTS).max(initial=-1)
     return np.where(bins <= last, bins, -1)
-
-
-def normal_scores(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Map a feature to a unit Gaussian. Ties are broken at random, and NaN is highest."""
-    shuffled, scores = rng.permutation(len(values)), np.empty(len(values))
-    order = shuffled[values[shuffled].argsort(kind="stable")]
-    scores[order] = ndtri((np.arange(len(values)) + 0.5) / len(values))
-    return scores
-
-
-def matrix_power(covariance: np.ndarray, power: float) -> np.ndarray:
-    values, vectors = np.linalg.eigh(covariance)
-    return np.asarray(vectors * (values.clip(0) + 1e-4) ** power @ vectors.T)
-
-
-def usable_features(scores: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    """Tell which features, given as normal scores, follow neither the mass nor the other features.
-
-    One that does confines the events to a thin surface, which `decorrelated` puts in another place
-    in each mass bin. A classifier then recognises the bin, and so makes a false peak.
-    """
-    usable = np.array(pd.DataFrame(scores).groupby(bins).transform("mean").var() < EXPLAINED)
-    training, test = np.array_split(scores[:8000], 2)
-    trees = HistGradientBoostingRegressor(learning_rate=0.3, max_iter=40, max_bins=63)
-    for column in np.flatnonzero(usable)[::-1]:
-        others = usable & (np.arange(len(usable)) != column)
-        if others.any():
-            trees.fit(training[:, others], training[:, column])
-            usable[column] = trees.score(test[:, others], test[:, column]) < REDUNDANT
-    return usable
-
-
-def decorrelated(scores: np.ndarray, bins: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Make the normal scores unit Gaussians with the same correlations in every mass bin.
-
-    Each bin's quantiles and correlations are kept close to a running median over its neighbours,
-    which follows a drift or a step but ignores a narrow peak. That moves a sharp edge, such as
-    that of two ordered masses, a little differently in each bin. So noise first blurs such edges.
-    """
-    scores = (scores + rng.normal(0, BLUR, scores.shape)) / np.hypot(1, BLUR)
-    members = [np.flatnonzero(bins == number) for number in np.unique(bins)]
-
-    def limited(per_bin: list[np.ndarray], errors: Any) -> np.ndarray:
-        medians = median_filter(per_bin, (MEDIAN_BINS, 1, 1), mode="nearest")
-        allowed = FLUCTUATION * errors / np.sqrt([[[len(rows)]] for rows in members])
-        return np.asarray(np.clip(per_bin, medians - allowed, medians + allowed))
-
-    errors = np.sqrt(KNOTS * (1 - KNOTS)) / norm.pdf(ndtri(KNOTS))  # of a quantile, for one event
-    knots = limited([np.quantile(scores[r], KNOTS, axis=0) for r in members], errors[:, None])
-    for rows, quantiles in zip(members, np.sort(knots, axis=1), strict=True):
-        for column, (values, points) in enumerate(zip(scores[rows].T, quantiles.T, strict=True)):
-            beyond = (values - values.clip(points[0], points[-1])) / (points.std() / 2 + 1e-12)
-            scores[rows, column] = np.interp(values, points, ndtri(KNOTS)) + np.arcsinh(beyond)
-    overall = scores.T @ scores / len(scores)
-    matrices = [scores[rows].T @ scores[rows] / len(rows) for rows in members]
-    for rows, own in zip(members, limited(matrices, 1), strict=True):
-        trust = len(rows) / (len(rows) + 10 * len(overall))  # a small bin's matrix is noisy
-        whitening = matrix_power(trust * own + (1 - trust) * overall, -0.5)
-        scores[rows] = scores[rows] @ whitening @ matrix_power(overall, 0.5)
-    return scores
 
 
 def fit_counts(
@@ -116,20 +44,25 @@ def fit_counts(
     return beta, 2 * kl_div(counts, mean).sum(axis=1) + (beta**2 * precision).sum(axis=1)
 
 
-def excess_over(
-    counts: np.ndarray, totals: np.ndarray, window: np.ndarray, side: np.ndarray
-) -> np.ndarray:
-    """The significance of the window's excess above one sideband (Li and Ma, 1983, eq. 17)."""
-    parts = np.c_[window, side].astype(float)
-    observed, sizes = counts @ parts, totals @ parts
-    expected = observed.sum(axis=1, keepdims=True) * sizes / sizes.sum()
-    deviance = 2 * kl_div(observed, expected).sum(axis=1)
-    return np.asarray(np.sign(observed - expected)[:, 0] * np.sqrt(abs(deviance)))
-
-
 def combined(significances: np.ndarray) -> np.ndarray:
     """Combine the first one, two, three ... independent significances (Stouffer's method)."""
     return np.asarray(significances.cumsum() / np.sqrt(np.arange(len(significances)) + 1))
+
+
+def prominence(counts: np.ndarray, totals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """For each cut, the significance of the window's excess above the higher of its sidebands.
+
+    It needs no fit (Li and Ma, 1983, eq. 17), and stays near or below zero for any efficiency that
+    only rises or only falls. The arguments are those of `local_tests`.
+    """
+    window, sides = abs(offsets) <= WINDOW_BINS // 2, []
+    for side in (offsets < 0, offsets > 0):
+        parts = np.c_[window, side & ~window & (abs(offsets) <= NEAR_BINS)].astype(float)
+        observed, sizes = counts @ parts, totals @ parts
+        expected = observed.sum(axis=1, keepdims=True) * sizes / sizes.sum()
+        deviance = 2 * kl_div(observed, expected).sum(axis=1)
+        sides.append(combined(np.sign(observed - expected)[:, 0] * np.sqrt(abs(deviance))))
+    return np.asarray(np.min(sides, axis=0))
 
 
 def prior_widths(design: np.ndarray, counts: np.ndarray, flat: np.ndarray) -> np.ndarray:
@@ -168,17 +101,12 @@ def local_tests(
     misfit = chdtrc(freedom, chi2) < 1e-3
     # The tails of a large signal spoil the fit too, but its peak stands far above the misfit.
     significance = apparent / np.where(misfit, np.sqrt(chi2 / freedom), 1)
-    sides = [combined(excess_over(counts, totals, window, ~window & s)) for s in (x < 0, x > 0)]
-    is_step = (apparent > NOTABLE) & (np.min(sides, axis=0) < 0.45 * significance)
-    problem = np.select([is_step, misfit & (significance < CLEAR)], [STEP, MISFIT], "")
-    significance[problem != ""] = np.nan
     table = {
         "observed": passed[:, window].sum(axis=1),
         "expected": background[:, window].sum(axis=1),
-        "p_value": ndtr(-significance),
         "significance": significance,
         "apparent_significance": apparent,
-        "problem": problem,
+        "problem": np.where(misfit & (significance < CLEAR), MISFIT, ""),
     }
     return pd.DataFrame(table), background
 

@@ -1,7 +1,6 @@
 """Slide a mass window, train a classifier against its sidebands, cut, and count."""
 
 from functools import partial
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -15,29 +14,15 @@ from hepqml.data.events import Events
 from hepqml.data.load import load_events
 from hepqml.errors import InputError
 from hepqml.models.cwola import CWoLaClassifier
-from hepqml.models.fitting import fit, needs_labels, score, seeded
-from hepqml.resonance.background import (
-    CLEAR,
-    MIN_BIN_EVENTS,
-    NOTABLE,
-    STEP,
-    WINDOW_BINS,
-    decorrelated,
-    global_log_p,
-    local_tests,
-    mass_bins,
-    normal_scores,
-    usable_features,
-)
+from hepqml.models.fitting import needs_labels, seeded
+from hepqml.resonance.background import CLEAR, MIN_BIN_EVENTS, WINDOW_BINS, global_log_p, mass_bins
+from hepqml.resonance.features import blurred, decorrelated, normal_scores, usable_features
+from hepqml.resonance.window import Window
 
-EFFICIENCIES = np.array([0.0003, 0.001, 0.004, 0.02, 0.1])
-# The shuffled events are divided here. Each part is scored by a model of all the events before it.
-STAGES = (0.25, 0.4, 0.65, 1.0)
-SIDEBAND_BINS, MIN_SIDEBAND_BINS = 8, 3
-TRAINING_BINS = 5  # of each sideband; those further out would mostly teach the drift
-MIN_EXPECTED = 2  # events in the window after a cut
+SIDEBAND_BINS, MIN_SIDEBAND_BINS = 12, 3
 MIN_EVENTS = 1000
-VALUES_PER_CHAIN = 1000  # events times features, for the default classifier
+N_CHAINS = 600  # of the default classifier; more do not raise the significance
+NOTABLE = 3.5  # a larger local excess without a background withholds the global p-value
 
 
 class ResonanceSearch(BaseEstimator):
@@ -140,19 +125,17 @@ class ResonanceSearch(BaseEstimator):
                 f"every feature ({listed(self.left_out_)}) follows {self.mass} closely, and would "
                 f"make false peaks. Define features that do not, such as ratios to {self.mass}"
             )
-        values = decorrelated(scores[:, usable], bins, rng)
+        scores = blurred(scores[:, usable], rng)
+        flat, maps = decorrelated(scores, bins)
         edges = pd.Series(mass).groupby(bins).min().reindex(range(bins.max() + 2))
         edges = edges.bfill().fillna(mass.max()).to_numpy()
+        model = CWoLaClassifier(N_CHAINS) if self.classifier is None else self.classifier
 
         def task(centre: int) -> partial[Any]:
             near = abs(bins - centre) <= WINDOW_BINS // 2 + SIDEBAND_BINS
-            if self.classifier is None:
-                n_chains = 50 + values[near].size // VALUES_PER_CHAIN
-                model, X = CWoLaClassifier(n_chains), values[near]
-            else:  # a pipeline may choose its columns by name
-                model, X = self.classifier, pd.DataFrame(values[near], columns=names)
-            window = rows[near], bins[near], centre, edges
-            return partial(search_window, seeded(model, rng), X, *window, self.max_train)
+            table, unflattened = pd.DataFrame(flat[near], columns=names), scores[near]
+            window = Window(centre, edges, rows[near], bins[near], table, unflattened, maps[centre])
+            return partial(window.search, seeded(model, rng), self.max_train)
 
         tables, spectra, selections = zip(*in_parallel(map(task, centres)), strict=True)
         self.scan_ = pd.concat(tables, ignore_index=True)
@@ -202,58 +185,10 @@ def window_centres(bins: np.ndarray) -> list[int]:
     return list(filled[np.minimum(below, above) >= MIN_SIDEBAND_BINS])
 
 
-def search_window(
-    model: Any,
-    features: np.ndarray | pd.DataFrame,
-    rows: np.ndarray,
-    bins: np.ndarray,
-    centre: int,
-    edges: np.ndarray,
-    max_train: int | None,
-) -> tuple[pd.DataFrame, list[pd.DataFrame], list[np.ndarray]]:
-    """Return one window's rows of the scan, and each row's spectrum and selected events.
-
-    A model sees only events that come before those it scores. So no fluctuation is both learnt and
-    counted, as happens when k folds train each other's models, and the counts are Poisson.
-    """
-    inside = abs(bins - centre) <= WINDOW_BINS // 2
-    beside = ~inside & (abs(bins - centre) <= WINDOW_BINS // 2 + TRAINING_BINS)
-    stops = (np.array(STAGES) * len(bins)).astype(int)
-    rarity = np.ones(len(bins))  # the fraction of an event's part that has a higher score
-    for start, stop in pairwise(stops):
-        classes = [np.flatnonzero(members[:start])[:max_train] for members in (inside, beside)]
-        training = np.sort(np.concatenate(classes))
-        fitted = fit(model, features.take(training, axis=0), inside[training].astype(int))
-        order = np.argsort(-score(fitted, features[start:stop]), kind="stable")
-        rarity[start + order] = (np.arange(len(order)) + 0.5) / len(order)
-
-    numbers, position = np.unique(bins[stops[0] :], return_inverse=True)
-    efficiencies = EFFICIENCIES[EFFICIENCIES * inside[stops[0] :].sum() >= MIN_EXPECTED]
-    passes, totals = rarity < efficiencies[:, None], np.bincount(position)
-    counts = np.array([np.bincount(position, row[stops[0] :]) for row in passes], int)
-    tests, expected = local_tests(np.diff(counts, axis=0, prepend=0), totals, numbers - centre)
-    low, high = edges[[centre - WINDOW_BINS // 2, centre + WINDOW_BINS // 2 + 1]]
-    cuts = pd.DataFrame({"low": low, "high": high, "efficiency": efficiencies})
-    spectrum = {"low": edges[numbers], "high": edges[numbers + 1], "tested": totals}
-    spectra = [
-        pd.DataFrame(spectrum | {"observed": observed, "expected": background})
-        for observed, background in zip(counts, expected, strict=True)
-    ]
-    ranked = rows[inside][np.argsort(rarity[inside], kind="stable")]
-    return cuts.join(tests), spectra, [ranked[:count] for count in tests.observed]
-
-
 def most_significant(scan: pd.DataFrame, mass: str) -> tuple[int, str]:
     """Return the row to report, and the reason if that row has no significance."""
-    apparent = scan.apparent_significance
-    described, doubtful = scan.significance.dropna(), apparent[scan.problem != ""]
-    if len(described):
-        best = scan.loc[described.idxmax()]
-        # A step distorts the windows around it, so a similar peak there is not to be trusted.
-        steps = (scan.problem == STEP) & (scan.low <= best.high) & (scan.high >= best.low)
-        is_spoilt = apparent[steps].max() > 0.75 * best.significance
-        is_largest = not doubtful.max() > max(best.significance, NOTABLE)
-        if not is_spoilt and (is_largest or best.significance > CLEAR):
-            return best.name, ""
+    best, doubtful = scan.significance.max(), scan.apparent_significance[scan.problem != ""]
+    if best > CLEAR or (np.isfinite(best) and not doubtful.max() > max(best, NOTABLE)):
+        return scan.significance.idxmax(), ""
     row = scan.loc[doubtful.idxmax()]
     return row.name, f"for {mass} from {row.low:.4g} to {row.high:.4g}, {row.problem}"
