@@ -4,43 +4,59 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from hepqml._support.store import stored_map
+from hepqml.data.load import load_events
 from hepqml.resonance.search import ResonanceSearch
 
 
 def drifting(size: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Quark and gluon jets, whose mixture, masses and multiplicities change with the mass."""
-    mass = 1.5 + rng.weibull(1.3, size)
-    gluon = rng.random(size) < 1.2 / mass
-    jet_mass = np.sqrt(mass) * rng.gamma(2 + 1.5 * gluon + 0.3 * mass)
-    count = rng.poisson((8 + 6 * gluon) * jet_mass**0.3 + 3 * mass)
-    tau = expit(rng.normal(1 + gluon - 0.1 * jet_mass, 0.5 + 0.1 * mass))
-    return pd.DataFrame({"mass": mass, "jet_mass": jet_mass, "count": count, "tau": tau})
+    """A power law in GeV. The features' scales, shapes and correlations change with the mass."""
+    mass = 800 * (1 + rng.pareto(4.5, size))
+    x, (first, second) = np.log(mass / 800), rng.normal(size=(2, size))
+    jet_mass = 0.4 * mass**0.75 * np.exp((0.55 - 0.1 * np.tanh(x)) * first)
+    width = np.exp(0.3 * (np.tanh(x - 0.3) * first + second) - 0.25 * x)
+    tracks = rng.negative_binomial(12, 12 / (12 + 22 * width + 9 * x))
+    features = {"jet_mass": jet_mass, "width": width, "tracks": tracks}
+    return pd.DataFrame({"mass": mass, **features, "tau": rng.beta(4 + 2 * x, 3)})
 
 
 def following(size: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Two jets above a threshold in pT. Their ΔR follows the mass, and has a kinematic edge."""
-    pt, delta_eta = 300 * (1 + rng.pareto(6, size)), rng.triangular(0, 0, 4, size)
-    delta_phi = np.pi - abs(rng.normal(0, 0.15, size))
-    mass = pt * np.sqrt(2 * (np.cosh(delta_eta) - np.cos(delta_phi))) * rng.normal(1, 0.03, size)
-    light, heavy = np.sort(pt * rng.lognormal(-2, 0.6, (2, size)), axis=0)
-    delta_r = np.hypot(delta_eta, delta_phi)
-    return pd.DataFrame({"mass": mass, "light": light, "heavy": heavy, "delta_r": delta_r})
+    """Two central jets above a threshold in pT. Their ΔR follows the mass, up to a sharp edge."""
+    pt = 500 + rng.gamma(0.9, 130, size)
+    eta = 2.4 * (2 * rng.beta(2.5, 2.5, (2, size)) - 1)
+    balance, delta_phi = rng.beta(12, 1.2, size), np.pi * rng.beta(25, 1, size)
+    mass = pt * np.sqrt(2 * balance * (np.cosh(eta[0] - eta[1]) - np.cos(delta_phi)))
+    light, heavy = np.sort(pt * rng.beta(1.8, 9, (2, size)), axis=0)
+    features = {"light": light, "delta_m": heavy - light, "balance": balance}
+    return pd.DataFrame({"mass": mass, **features, "delta_r": np.hypot(np.ptp(eta, 0), delta_phi)})
 
 
-def triggered(size: int, rng: np.random.Generator) -> pd.DataFrame:
-    """A turn-on that depends on the jet mass, and then a step where a prescale of 3 ends."""
-    events = drifting(5 * size, rng)
-    fires = events.mass + 0.015 * events.jet_mass + rng.logistic(0, 0.04, len(events)) > 1.9
-    return events[fires & ((events.mass > 2.4) | (events.index % 3 == 0))][:size]
+def turning_on(size: int, rng: np.random.Generator) -> pd.DataFrame:
+    """A trigger that turns on slowly, and earlier for heavy and narrow jets."""
+    events = drifting(6 * size, rng)
+    measured = events.mass + 1.2 * events.jet_mass - 60 * events.width
+    return events[measured * rng.normal(1, 0.04, len(events)) > 1080][:size]
+
+
+def prescaled(size: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Below a step in the mass, only a heavy jet or one event in four passes the trigger."""
+    events = drifting(4 * size, rng)
+    return events[(events.mass > 1150) | (events.jet_mass > 120) | (events.index % 4 == 0)][:size]
+
+
+def simulated(size: int, rng: np.random.Generator) -> pd.DataFrame:
+    """A random part of the shipped QCD dijets, with all their features. The parts overlap."""
+    events = load_events("dijets_qcd").features.rename(columns={"mjj": "mass"})
+    return events.sample(min(size, len(events)), random_state=rng)
 
 
 BACKGROUNDS: dict[str, Callable[[int, np.random.Generator], pd.DataFrame]] = {
-    "features that drift": drifting,
+    "features that drift with the mass": drifting,
     "ΔR that follows the mass": following,
-    "trigger turn-on and step": triggered,
+    "simulated QCD dijets, ten features": simulated,
+    "a trigger's turn-on": turning_on,
+    "a trigger's step": prescaled,
 }
 
 

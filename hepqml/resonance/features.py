@@ -13,7 +13,7 @@ KNOTS = np.array([0.005, 0.03, 0.16, 0.5, 0.84, 0.97, 0.995])  # quantiles that 
 MEDIAN_BINS = 11
 # In standard errors. With none, the noise of the running median makes the p-value too small; with
 # more, each bin's own fluctuations are removed and the p-value is needlessly large.
-FLUCTUATION = 0.35
+FLUCTUATION = 0.2
 EXPLAINED = 0.25  # a feature follows the mass if that explains more of its variance than this
 REDUNDANT = 0.8  # and it follows the other features if they explain more than this
 BLUR = 0.06  # in standard deviations: more than the quantiles of neighbouring bins differ
