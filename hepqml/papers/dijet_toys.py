@@ -33,16 +33,16 @@ def following(size: int, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def turning_on(size: int, rng: np.random.Generator) -> pd.DataFrame:
-    """A trigger that turns on slowly, and earlier for heavy and narrow jets."""
-    events = drifting(6 * size, rng)
-    measured = events.mass + 1.2 * events.jet_mass - 60 * events.width
-    return events[measured * rng.normal(1, 0.04, len(events)) > 1080][:size]
+    """A trigger on the mass that turns on slowly, and earlier for heavy and unbalanced jets."""
+    events = following(5 * size, rng)
+    measured = events.eval("mass + 0.8 * light + 0.5 * delta_m - 300 * balance")
+    return events[measured + rng.logistic(0, 35, len(events)) > 1200][:size]
 
 
 def prescaled(size: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Below a step in the mass, only a heavy jet or one event in four passes the trigger."""
+    """Below a step in the mass, only a two-prong jet or one event in three passes the trigger."""
     events = drifting(4 * size, rng)
-    return events[(events.mass > 1150) | (events.jet_mass > 120) | (events.index % 4 == 0)][:size]
+    return events[(events.mass > 1050) | (events.tau < 0.4) | (events.index % 3 == 0)][:size]
 
 
 def simulated(size: int, rng: np.random.Generator) -> pd.DataFrame:

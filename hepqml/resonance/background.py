@@ -11,7 +11,6 @@ MIN_BIN_EVENTS = 40
 LOOSE = np.array([10.0, 3, 2, 1])  # its peak, level, slope and curvature: only to keep them finite
 LEAST_CURVATURE = 0.015
 PEAK_WIDTH = 0.4  # the standard deviation of a resonance, in window widths
-NEAR_BINS = 8  # how far from the window's centre `prominence` looks
 CLEAR = 5.0  # a local significance
 MISFIT = "the sidebands do not follow a smooth curve"
 
@@ -49,22 +48,6 @@ def combined(significances: np.ndarray) -> np.ndarray:
     return np.asarray(significances.cumsum() / np.sqrt(np.arange(len(significances)) + 1))
 
 
-def prominence(counts: np.ndarray, totals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """For each cut, the significance of the window's excess above the higher of its sidebands.
-
-    It needs no fit (Li and Ma, 1983, eq. 17), and stays near or below zero for any efficiency that
-    only rises or only falls. The arguments are those of `local_tests`.
-    """
-    window, sides = abs(offsets) <= WINDOW_BINS // 2, []
-    for side in (offsets < 0, offsets > 0):
-        parts = np.c_[window, side & ~window & (abs(offsets) <= NEAR_BINS)].astype(float)
-        observed, sizes = counts @ parts, totals @ parts
-        expected = observed.sum(axis=1, keepdims=True) * sizes / sizes.sum()
-        deviance = 2 * kl_div(observed, expected).sum(axis=1)
-        sides.append(combined(np.sign(observed - expected)[:, 0] * np.sqrt(abs(deviance))))
-    return np.asarray(np.min(sides, axis=0))
-
-
 def prior_widths(design: np.ndarray, counts: np.ndarray, flat: np.ndarray) -> np.ndarray:
     """How large each coefficient may be. The more an efficiency drifts, the more it may bend."""
     level, bent = (fit_counts(design[:, :n], counts, flat, LOOSE[:n] ** -2)[1] for n in (2, 4))
@@ -100,7 +83,7 @@ def local_tests(
     chi2 = np.maximum.accumulate(chi2)  # a looser cut inherits the misfit of what it contains
     misfit = chdtrc(freedom, chi2) < 1e-3
     # The tails of a large signal spoil the fit too, but its peak stands far above the misfit.
-    significance = apparent / np.where(misfit, np.sqrt(chi2 / freedom), 1)
+    significance = apparent / np.where(misfit, np.sqrt(chi2 / freedom).clip(max=2), 1)
     table = {
         "observed": passed[:, window].sum(axis=1),
         "expected": background[:, window].sum(axis=1),

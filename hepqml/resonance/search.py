@@ -17,6 +17,7 @@ from hepqml.models.cwola import CWoLaClassifier
 from hepqml.models.fitting import needs_labels, seeded
 from hepqml.resonance.background import CLEAR, MIN_BIN_EVENTS, WINDOW_BINS, global_log_p, mass_bins
 from hepqml.resonance.features import blurred, decorrelated, normal_scores, usable_features
+from hepqml.resonance.steps import NEAR_BINS, STEP
 from hepqml.resonance.window import Window
 
 SIDEBAND_BINS, MIN_SIDEBAND_BINS = 12, 3
@@ -180,15 +181,20 @@ def window_centres(bins: np.ndarray) -> list[int]:
     """The middle bins of the windows that have enough filled bins on each side."""
     filled, half = np.flatnonzero(np.bincount(bins) >= MIN_BIN_EVENTS), WINDOW_BINS // 2
     distances = filled[:, None] - filled
-    in_sideband = (abs(distances) > half) & (abs(distances) <= half + SIDEBAND_BINS)
+    in_sideband = (abs(distances) > half) & (abs(distances) <= NEAR_BINS)
     below, above = ((in_sideband & side).sum(axis=1) for side in (distances > 0, distances < 0))
     return list(filled[np.minimum(below, above) >= MIN_SIDEBAND_BINS])
 
 
 def most_significant(scan: pd.DataFrame, mass: str) -> tuple[int, str]:
     """Return the row to report, and the reason if that row has no significance."""
-    best, doubtful = scan.significance.max(), scan.apparent_significance[scan.problem != ""]
-    if best > CLEAR or (np.isfinite(best) and not doubtful.max() > max(best, NOTABLE)):
-        return scan.significance.idxmax(), ""
-    row = scan.loc[doubtful.idxmax()]
+    doubtful = scan[scan.problem != ""]
+    if scan.significance.notna().any():
+        best = scan.loc[scan.significance.idxmax()]
+        if best.significance > CLEAR:  # it stands, unless it is the fringe of a step
+            apart = np.maximum(doubtful.low - best.high, best.low - doubtful.high)
+            doubtful = doubtful[(doubtful.problem == STEP) & (apart <= best.high - best.low)]
+        if not doubtful.apparent_significance.max() > max(best.apparent_significance, NOTABLE):
+            return best.name, ""
+    row = scan.loc[doubtful.apparent_significance.idxmax()]
     return row.name, f"for {mass} from {row.low:.4g} to {row.high:.4g}, {row.problem}"

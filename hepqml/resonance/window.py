@@ -9,16 +9,15 @@ import pandas as pd
 from scipy.special import ndtr
 
 from hepqml.models.fitting import fit, score
-from hepqml.resonance.background import WINDOW_BINS, local_tests, prominence
+from hepqml.resonance.background import WINDOW_BINS, local_tests
 from hepqml.resonance.features import BinMap
+from hepqml.resonance.steps import STEP, is_peak
 
 EFFICIENCIES = np.array([0.0003, 0.001, 0.004, 0.02, 0.1])
 MIN_EXPECTED = 2  # events in the window after a cut
 # The shuffled events are divided here. Each part is scored by a model of all the events before it.
 STAGES = np.array([0.15, 0.27, 0.45, 0.7, 1.0])
 CHECKED = 3.0  # a larger local significance is checked for a step
-MIN_PROMINENCE = 0.4  # as a fraction of the significance; a resonance has about 0.65
-STEP = "the selected events do not stand above both sidebands, as at a step or a turn-on"
 
 
 @dataclass(frozen=True)
@@ -62,14 +61,13 @@ class Window:
         rarity = rarities(models, self.features, stops)
         counts = categories(rarity)
         tests, expected = local_tests(*counts)
-        if (checked := tests.significance > CHECKED).any():
-            # Where a trigger changes the features, the bins' maps can turn its step into a peak.
-            # With one map for all bins, the cut is the same at every mass, and a step stays a step.
+        if (highest := tests.significance.max()) > CHECKED:
             same_cut = pd.DataFrame(
-                self.central_map(self.normal_scores), None, self.features.columns
+                self.central_map(self.normal_scores), columns=list(self.features)
             )
-            height = prominence(*categories(rarities(models, same_cut, stops)))
-            tests.loc[checked & (height < MIN_PROMINENCE * tests.significance), "problem"] = STEP
+            again, widths = categories(rarities(models, same_cut, stops)), np.diff(self.edges)
+            if not is_peak(*again, widths[numbers], highest)[tests.significance.idxmax()]:
+                tests["problem"] = STEP
         tests["significance"] = tests.significance.where(tests.problem == "")
         tests.insert(2, "p_value", ndtr(-tests.significance))
 
