@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import PoissonRegressor
 
 from hepqml import plots
-from hepqml._support.tasks import in_parallel
+from hepqml._support.store import stored, stored_map
 from hepqml.data.events import Events
 from hepqml.errors import InputError
 from hepqml.metrics import bump_hunt, roc_curve
@@ -33,6 +33,11 @@ def published_trees(seed: int) -> VotingClassifier:
         HistGradientBoostingClassifier(**options, random_state=50 * seed + n) for n in range(50)
     ]
     return VotingClassifier([(f"trees{n}", model) for n, model in enumerate(trees)], voting="soft")
+
+
+def fitted(search: ResonanceSearch, events: Events) -> ResonanceSearch:
+    """Run the search, or take its result from the cache."""
+    return stored(partial(search.fit, events))
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ class Injection:
 
     def significances(self, amount: float, seed: int, width: float) -> list[dict[str, Any]]:
         events = self.events(amount, seed)
-        search = ResonanceSearch(self.mass, random_state=seed, width=width).fit(events)
+        search = fitted(ResonanceSearch(self.mass, random_state=seed, width=width), events)
         hunt = inclusive_hunt(events.features[self.mass], seed)
         return [
             {"search": "with CWoLaClassifier", "significance": np.maximum(search.significance_, 0)},
@@ -111,14 +116,15 @@ def improvements(tasks: dict[str, tuple[Any, Events, int | None]], test: Events)
     rates, labels = 10 ** -(np.arange(60) / 10), np.asarray(test.labels)
     rates = rates[rates * np.sum(labels == 0) >= MIN_TEST_EVENTS]
 
-    def curve(name: str, model: Any, training: Events, most: int | None) -> pd.DataFrame:
+    def curve(task: tuple[str, tuple[Any, Events, int | None]]) -> pd.DataFrame:
+        name, (model, training, most) = task
         order = np.random.default_rng(0).permutation(len(training))
         rows = pd.Series(order).groupby(np.asarray(training.labels)[order]).head(most or len(order))
-        fitted = fit(model, training.take(rows.to_numpy()), random_state=0)
-        gain = np.interp(rates, *roc_curve(labels, score(fitted, test))) / np.sqrt(rates)
+        trained = fit(model, training.take(rows.to_numpy()), random_state=0)
+        gain = np.interp(rates, *roc_curve(labels, score(trained, test))) / np.sqrt(rates)
         return pd.DataFrame({"model": name, "background efficiency": rates, "improvement": gain})
 
-    return pd.concat(in_parallel(partial(curve, name, *task) for name, task in tasks.items()))
+    return pd.concat(stored_map(curve, tasks.items()))
 
 
 class InclusiveHunt(NamedTuple):
