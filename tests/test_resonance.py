@@ -12,13 +12,9 @@ import hepqml
 from hepqml import CWoLaClassifier, InputError, ResonanceSearch
 from hepqml.metrics import bump_hunt
 from hepqml.papers import dijet_toys, resonance
-from hepqml.resonance.background import (
-    decorrelated,
-    global_log_p,
-    local_tests,
-    mass_bins,
-    normal_scores,
-)
+from hepqml.resonance.background import global_log_p, local_tests, mass_bins
+from hepqml.resonance.features import decorrelated, normal_scores
+from hepqml.resonance.steps import STEP, is_peak
 
 
 def spectrum(size=10_000, n_signal=0, seed=0, centre=(2, 2)):
@@ -72,7 +68,7 @@ def test_a_signal_is_found_and_its_events_are_named():
     assert np.mean(found.selected_[:10] < 120) > 0.8
 
 
-@pytest.mark.parametrize(("n_signal", "centre"), [(100, (3.5, 0)), (600, (2, 2))])
+@pytest.mark.parametrize(("n_signal", "centre"), [(100, (3.5, 0)), (600, (2, 2)), (1200, (2, 2))])
 def test_a_signal_in_one_feature_or_a_huge_one_is_found(n_signal, centre):
     assert search(spectrum(20_000, n_signal, centre=centre)).significance_ > 5
 
@@ -116,18 +112,56 @@ def test_a_step_that_depends_on_the_features_is_named_and_gives_no_p_value(seed)
     assert 60 < found.window_[0] < 130
 
 
+@pytest.mark.parametrize(
+    "trigger",
+    [
+        "mass > 1150 or jet_mass > 120 or index % 4 == 0",
+        "mass + 1.2 * jet_mass - 60 * width > 1080",
+    ],
+)
+def test_a_trigger_that_favours_heavy_jets_gives_no_discovery(trigger):
+    events = dijet_toys.drifting(400_000, np.random.default_rng(0)).query(trigger)
+    found = ResonanceSearch("mass", random_state=0).fit(events)
+    assert found.scan_.apparent_significance.max() > 5
+    assert np.isnan(found.p_value_)
+    assert found.problem_.endswith(STEP)
+
+
+def test_only_a_narrow_peak_in_the_number_of_events_passes_the_check_for_steps():
+    offsets, widths = np.arange(-8, 9), np.ones(17)
+    smooth, rising = 20_000 * np.exp(-offsets / 5), np.exp(offsets / 4)
+    thinned = smooth * np.where(offsets <= 1, 0.25, 1)
+    cases = {
+        "resonance": (0.002 * smooth + 50 * np.exp(-(offsets**2) / 2), smooth),
+        "step": (0.002 * smooth * (offsets >= -1) + 1, smooth),
+        "hump": (0.005 * smooth * np.exp(-(offsets**2) / 30), smooth),
+        "the others are prescaled": (0.001 * smooth * np.minimum(rising, 1), thinned),
+    }
+    peaks = [name for name, (n, N) in cases.items() if is_peak(n[None], N, offsets, widths, 6)[0]]
+    assert peaks == ["resonance"]
+
+
+def test_the_benchmarks_faint_signal_is_found():
+    columns = ["mjj", *resonance.BENCHMARK_FEATURES]
+    samples = (hepqml.load_events(f"dijets_{n}", columns=columns) for n in ("qcd", "two_prong"))
+    ours, inclusive = resonance.Injection(*samples, "mjj").significances(1.3, 0, 0.75)
+    assert ours["significance"] > 4
+    assert inclusive["significance"] < 2
+
+
 def test_features_lose_their_dependence_on_the_mass():
     rng = np.random.default_rng(0)
     events = dijet_toys.drifting(30_000, rng)
     bins = mass_bins(events.pop("mass").to_numpy(), 0.75)
     scores = np.transpose([normal_scores(column, rng) for column in events.to_numpy().T])
-    flat = decorrelated(scores, bins, rng)
+    flat, maps = decorrelated(scores, bins)
+    assert np.allclose(maps[5](scores[bins == 5]), flat[bins == 5])
     assert stats.ks_2samp(scores[bins == 5], scores[bins == 14]).statistic.max() > 0.12
     assert stats.ks_2samp(flat[bins == 5], flat[bins == 14]).statistic.max() < 0.06
 
 
 def test_features_that_follow_the_mass_or_each_other_make_no_false_peak():
-    events = dijet_toys.following(100_000, np.random.default_rng(0)).eval("ratio = light / heavy")
+    events = dijet_toys.following(100_000, np.random.default_rng(0)).eval("ratio = light / delta_m")
     found = hepqml.ResonanceSearch("mass", random_state=0).fit(events)
     assert found.left_out_ == ["delta_r", "ratio"]
     assert found.p_value_ > 0.01

@@ -9,6 +9,8 @@ from scipy.special import ndtri
 from scipy.stats import norm
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from hepqml._support.threads import openmp_threads
+
 KNOTS = np.array([0.005, 0.03, 0.16, 0.5, 0.84, 0.97, 0.995])  # quantiles that are held fixed
 MEDIAN_BINS = 11
 # In standard errors. With none, the noise of the running median makes the p-value too small; with
@@ -44,8 +46,9 @@ def usable_features(scores: np.ndarray, bins: np.ndarray) -> np.ndarray:
     for column in np.flatnonzero(usable)[::-1]:
         others = usable & (np.arange(len(usable)) != column)
         if others.any():
-            trees.fit(training[:, others], training[:, column])
-            usable[column] = trees.score(test[:, others], test[:, column]) < REDUNDANT
+            with openmp_threads(1):  # more gain nothing here, and stall on a busy machine
+                trees.fit(training[:, others], training[:, column])
+                usable[column] = trees.score(test[:, others], test[:, column]) < REDUNDANT
     return usable
 
 
