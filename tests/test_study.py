@@ -306,6 +306,12 @@ def test_a_constant_or_a_rare_count_is_no_label(values):
     assert "n" in samples.background.features
 
 
+def test_equal_weights_never_change_the_sign_of_a_sample():
+    events = hepqml.Events(table(3), weights=np.array([1.0, -2, -1]))
+    with pytest.raises(InputError, match="signal events sum to zero or less"):
+        study.labelled(hepqml.Events(table(3, seed=1)), events, equal=True)
+
+
 def test_a_signal_with_other_columns_is_refused():
     with pytest.raises(InputError, match="missing: c"):
         study.load_samples(table(50), [table(50).drop(columns="c")])

@@ -52,6 +52,8 @@ def load_jets(
 
 def with_classes(samples: Samples, column: str) -> Samples:
     """Take the background's two commonest values of this column as the normal classes."""
+    if len(samples.signals) < 2:
+        raise InputError("leaving one out needs at least two table_signals")
     background = samples.background
     table = background.features if column in background.features else background.meta
     if column not in table or table[column].nunique() < 2:

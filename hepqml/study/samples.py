@@ -209,7 +209,9 @@ def labelled(background: Named, signals: Named, equal: bool = False) -> Events:
         for name, events in ({usual: given} if isinstance(given, Events) else given).items():
             groups = events.groups + 2 * sum(map(len, parts))  # no two samples share a group
             meta = with_meta(events, generator_event=groups, target=name).meta
-            weights = weights_of(events) / (weights_of(events).sum() if equal else 1)
+            if not (total := weights_of(events).sum() if equal else 1) > 0:
+                raise InputError(f"the weights of these {name} events sum to zero or less")
+            weights = weights_of(events) / total
             parts.append(Events(events.features, np.full(len(events), label), weights, meta))
     return concatenate(parts)
 
