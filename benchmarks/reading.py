@@ -140,16 +140,15 @@ def building(repeats: int, delphes: Path | None) -> pd.DataFrame:
         return ak.unflatten(ak.zip(fields | constants), counts)
 
     leptons, met = objects(2, 150, charge=1, is_electron=True), objects(1, 40)[:, 0]
-    jets, tracks = objects(5, 80, mass=10.0, btag=True), objects(500, 1, pid=211, pileup=False)
-    fat_jets = objects(1, 400, mass=80.0, **{f"tau{n}": 0.1 for n in range(1, 6)})
+    jets, tracks = objects(5, 80, mass=10.0, btag=True), objects(500, 1, pid=211, isrecopu=0)
+    fat_jets, scalars = objects(1, 400, mass=80.0), ak.zip({"ht": ak.sum(jets.pt, axis=1)})
+    fat_jets["taus"] = ak.unflatten(np.full((ak.count(fat_jets.pt), 5), 0.1), ak.num(fat_jets))
     towers, constituents = objects(200, 1), objects(60, 10)
     tasks: dict[str, Callable[[], object]] = {
         "23 features, 900 particles an event": partial(
             single_lepton.particle_flow_features, leptons, met, jets, tracks, towers, towers
         ),
-        "47 features": partial(
-            dilepton.dilepton_features, leptons, met, jets, fat_jets, ak.sum(jets.pt, axis=1)
-        ),
+        "47 features": partial(dilepton.features, leptons, met, jets, fat_jets, scalars),
         "images of 60 constituents": partial(images.image_columns, constituents, cluster=False),
         "images, clustering 500 particles": partial(images.image_columns, tracks, cluster=True),
     }

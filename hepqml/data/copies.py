@@ -26,9 +26,7 @@ def first_copy(features: pd.DataFrame) -> np.ndarray:
     hashes = pd.util.hash_pandas_object(pd.DataFrame(values, copy=False), index=False)
     if hashes.is_unique:
         return own
-    _, first, row, repeats = np.unique(
-        hashes, return_index=True, return_inverse=True, return_counts=True
-    )
+    _, first, row, repeats = np.unique_all(hashes)
     chance = np.prod([chance_of_value(column, repeats) for column in values[first].T], axis=0)
     return np.where((len(own) * chance < 0.5)[row], first[row], own)
 

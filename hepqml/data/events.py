@@ -79,7 +79,7 @@ class Events:
         return len(self.features)
 
     def __repr__(self) -> str:
-        names = ", ".join(origin.name for origin in self.origins)
+        names = listed(origin.name for origin in self.origins)
         return f"<Events: {len(self):,} x {self.features.shape[1]} features from {names}>"
 
     def take(self, rows: np.ndarray) -> Self:
@@ -122,8 +122,7 @@ class JetImages:
         return len(self.images)
 
     def __repr__(self) -> str:
-        names = ", ".join(origin.name for origin in self.origins)
-        return f"<JetImages: {len(self):,} from {names}>"
+        return f"<JetImages: {len(self):,} from {listed(origin.name for origin in self.origins)}>"
 
     @property
     def groups(self) -> np.ndarray:

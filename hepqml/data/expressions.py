@@ -82,12 +82,10 @@ class Expression:
 
     def value(self, node: ast.expr) -> Column:
         """A lone column or word keeps its type, so that it can be text. All else is a number."""
-        match node:
-            case ast.Constant(str(word)):
-                return Term("", lambda: word, opaque=True)
-            case ast.Name() | ast.Attribute() | ast.Subscript():
-                return self.column(node)
-        return self.number(node)
+        if isinstance(node, ast.Constant) and isinstance(word := node.value, str):
+            return Term("", lambda: word, opaque=True)
+        lone = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+        return self.column(node) if lone else self.number(node)
 
     def condition(self, node: ast.expr, counts: bool = False) -> Column:
         """With `counts`, any whole number but 0 is true, as in ROOT's `!nJets`."""
@@ -117,8 +115,8 @@ class Expression:
             case ast.Call(ast.Name("where"), [test, *options], []) if len(options) == 2:
                 return self.apply(np.where, self.condition(test), *map(self.number, options))
             case ast.Call(ast.Name("len" | "sum" as function), [argument], []):
-                lists = self.column(argument)
-                return Term("", lambda values: reduced(function, values, lists.name), [lists])
+                lists, each = self.column(argument), ak.num if function == "len" else ak.nansum
+                return Term("", lambda x: plain(each(as_lists(x, lists.name), axis=1)), [lists])
             case ast.Call(ast.Name(function), arguments, []) if function.lower() in FUNCTIONS:
                 if len(arguments) != FUNCTIONS[function.lower()].nin:
                     raise self.error(f"gives {function} {len(arguments)} arguments")
@@ -167,11 +165,6 @@ def as_written(values: Any, threshold: Any) -> Any:
     stored = np.float32(threshold)
     same = (values == float(stored)) & (float(str(stored)) == threshold)
     return np.where(same, threshold, values)
-
-
-def reduced(function: str, values: Any, name: str) -> np.ndarray:
-    lists = as_lists(values, name)
-    return as_numbers(plain((ak.num if function == "len" else ak.nansum)(lists, 1)), name)
 
 
 def formula(table: Table, text: Any, role: str = "expression", name: str = "") -> Column:

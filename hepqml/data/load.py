@@ -128,10 +128,9 @@ def stream_events(source: Any, **options: Any) -> Iterator[Any]:
         raise InputError("a mixture cannot be read in batches; give its entries weights instead")
     join = join_images if options.get("images") else join_events
     for scan in scans:
-        counted = 0
         for piece in scan:
-            yield join([piece], scan.origins(counted)[:1], list(piece.features))
-            counted = scan.removed
+            yield join([piece], scan.origins()[:1], list(piece.features))
+            scan.removed = 0
         if scan.empty:
             yield join([], scan.origins()[:1], scan.shared.features)
     require_events(scans)

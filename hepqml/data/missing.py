@@ -1,6 +1,5 @@
 """Placeholders: numbers such as -999 that a file holds where a value is missing."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -11,7 +10,7 @@ import numpy as np
 from hepqml._support.threads import in_blocks
 from hepqml._support.validation import listed
 from hepqml.data.joining import TILE, common_array
-from hepqml.data.roles import Roles
+from hepqml.data.roles import Roles, sources
 from hepqml.data.table import Batch, Column, Table
 from hepqml.data.values import ak, as_numbers, is_text, is_wide
 from hepqml.errors import InputError
@@ -94,7 +93,7 @@ def extremes(columns: list[np.ndarray]) -> np.ndarray:
                 own[:] = [end(values[rows]) for end in ENDS] if rows.start < len(values) else np.nan
             return
         # NumPy is ten times faster along long rows than down each column of an array.
-        long_rows = matrix[rows].reshape(-1, math.gcd(len(matrix[rows]), 64) * len(columns))
+        long_rows = matrix[rows].reshape(-1, np.gcd(len(matrix[rows]), 64) * len(columns))
         ends[rows.start // tile].T[:] = [f(f(long_rows).reshape(-1, len(columns))) for f in ENDS]
 
     in_blocks(of_tile, size, tile, cost=size * len(columns))
@@ -147,7 +146,7 @@ class Placeholders:
         default = stated(table.missing if own or missing is None else missing)
         # A weight of -1 or -25 is real, but one of -999 is not.
         for_weights = [] if default == [] else WHOLE_NINES[1:4]
-        self.stated: dict[Column, Any] = dict.fromkeys(roles.factors, for_weights)
+        self.stated: dict[Column, Any] = dict.fromkeys(sources(roles.weight), for_weights)
         self.stated |= dict.fromkeys(roles.measured, default)
         for name, marks in own.items():
             covered = re.compile(rf"{re.escape(table.column(name).name)}(\[\d+\])*").fullmatch

@@ -1,6 +1,5 @@
 """The events kept so far. It never holds many more than were asked for."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,19 +40,14 @@ class Reservoir:
     is_process: bool = False  # of a mixture, which needs `sums`
     pieces: list[Piece] = field(default_factory=list)
     size: int = 0
-    worst: float = math.inf  # no event of a higher rank can stay
-    ranked: int = 0
+    worst: float = np.inf  # no event of a higher rank can stay
     # Summed weights: of the events examined, those selected, and those that also pass the cut.
     sums: np.ndarray = field(default_factory=lambda: np.zeros(3))
 
     @property
     def room(self) -> float:
         """How many more events are wanted. A draw needs to see them all."""
-        return math.inf if self.limit is None or self.random else self.limit - self.size
-
-    def ranks(self, count: int) -> np.ndarray:
-        start, self.ranked = self.ranked, self.ranked + count
-        return self.random.random(count) if self.random else start + np.arange(count)
+        return np.inf if self.limit is None or self.random else self.limit - self.size
 
     def expect(self, count: int | None) -> None:
         """So many events are about to come, which bounds the ranks that can stay."""
@@ -62,6 +56,8 @@ class Reservoir:
             self.worst = min(self.worst, (self.limit + 10 * self.limit**0.5 + 100) / count)
 
     def add(self, piece: Piece) -> None:
+        if self.limit and not self.random:
+            piece.extras["rank"] = self.size + np.arange(len(piece))
         self.pieces += [piece] if len(piece) else []
         self.size += len(piece)
         if self.limit and self.size > 1.5 * self.limit:

@@ -27,7 +27,6 @@ class Roles(NamedTuple):
     features: dict[str, Column]
     meta: dict[str, Column]
     cuts: list[Column | None]  # an entry's own, that of the whole source, and `only_label`
-    factors: list[Column]  # the file's columns that the weight is computed from
     measured: list[Column]  # the file's columns that may hold placeholders
 
 
@@ -51,7 +50,9 @@ def assign_roles(table: Table, options: Options) -> Roles:
     defined = [table.column(name).name for name, _ in options.define]
     undecided = [*table.names] if table.features is None else defined
     aside = {*(column.name for column in makers), table.label, table.weight, *table.meta}
-    aside |= {*likely, *filter(is_bookkeeping, undecided)}
+    # The output of a detector has hundreds of columns of truth, which are read only on request.
+    others = undecided if table.selects else table.names.keys() - set(table.features or ())
+    aside |= {*likely, *filter(is_bookkeeping, others)}
     offered = () if asked else (*(table.features or ()), *undecided)
     features = {name: table.column(name) for name in offered if name not in aside}
     meta = {}
@@ -87,7 +88,7 @@ def assign_roles(table: Table, options: Options) -> Roles:
     label, only = classes(label, options), options.only_label
     selects = only not in (None, options.own_label)
     cuts += [Term("only_label", lambda x: x == only, [label]) if label and selects else None]
-    return Roles(label, weight, features, meta, cuts, sources(weight), measured)
+    return Roles(label, weight, features, meta, cuts, measured)
 
 
 def kinds(table: Table, columns: list[Column]) -> tuple[dict[Column, int], set[Column]]:

@@ -20,23 +20,12 @@ from hepqml.data.missing import Placeholders
 from hepqml.data.reservoir import Piece, Reservoir
 from hepqml.data.roles import Roles, assign_roles, sentences
 from hepqml.data.sources import Item
-from hepqml.data.table import (
-    IMAGE,
-    ROW,
-    Batch,
-    Column,
-    NoEvents,
-    Table,
-    batch_size,
-    parts,
-    spelling,
-)
+from hepqml.data.table import IMAGE, ROW, Batch, Column, NoEvents, Table, parts, spelling
 from hepqml.data.values import as_numbers
 from hepqml.errors import InputError
 
 PROGRESS_DELAY = 3.0  # seconds
 RANK = Column("rank")  # it travels in a batch as ROW does
-IMAGE_STEP = 2000
 LARGEST_BATCH = 1 << 26  # cells; a longer read should show progress
 
 
@@ -106,7 +95,7 @@ class Scan:
         return with_definitions(table, options.define)
 
     def pieces(self, table: Table) -> Iterator[Piece]:
-        reservoir, builder = self.reservoir, table.builder
+        reservoir = self.reservoir
         self.roles = roles = assign_roles(table, self.options)
         self.notes = table.notes
         self.missing = Placeholders(table, roles, self.options.missing, self.shared.placeholders)
@@ -114,27 +103,27 @@ class Scan:
         extras = {"label": roles.label, "weight": roles.weight, IMAGE: image}
         used = [*extras.values(), *roles.features.values(), *roles.meta.values(), *roles.cuts]
         needed = [ROW, RANK, *parts(used), *(column.with_placeholders for column in roles.measured)]
-        filters = any(roles.cuts) or bool(builder and builder.selects)
+        filters = any(roles.cuts) or table.selects
         # A draw passes over the events that cannot stay, unless they count towards `removed`.
-        skips = reservoir.random and (not filters or (builder and builder.clusters))
+        skips = reservoir.random and (not filters or table.clusters)
         width = len(roles.features) + len(roles.meta) + 1
-        step = builder.step if builder else IMAGE_STEP if image else batch_size(width)
-        if not (reservoir.limit or reservoir.streams or filters or builder or image):
+        step = table.batch if table.builder or image else table.step(width)
+        if not (reservoir.limit or reservoir.streams or filters or table.builder or image):
             # Memory must hold it all anyway. An array read in one batch need not be copied.
             step = LARGEST_BATCH // width if table.raw else 8 * step
         if not filters:
             step = int(min(step, max(reservoir.room, 1000)))
             reservoir.expect(table.size)
 
-        batches: Any = table.batches([*used, *(builder.inputs if builder else ())], step)
+        batches: Any = table.batches([*used, table.builder], step)
         with closing(batches), progress_bar(desc=self.item.name, total=table.size) as progress:
             for batch in batches:
                 names = self.shared.match(self.item.file, roles)
                 self.seen += batch.size
                 progress.update(batch.size)
                 self.missing.replace(batch, table)
-                if reservoir.limit:
-                    batch[RANK], extras["rank"] = reservoir.ranks(batch.size), RANK
+                if reservoir.random:
+                    batch[RANK], extras["rank"] = reservoir.random.random(batch.size), RANK
                 if skips:
                     batch = batch.take(np.flatnonzero(batch[RANK] <= reservoir.worst))
                 if batch.size:
@@ -173,11 +162,11 @@ class Scan:
         values = {name: batch[column] for name, column in extras.items() if column}
         return Piece(self.item.file, features, {"row": batch[ROW]} | meta, values)
 
-    def origins(self, counted: int = 0) -> list[Origin]:
-        """Describe what has been read. So many of the events removed were `counted` before."""
+    def origins(self) -> list[Origin]:
+        """Describe what has been read."""
         if isinstance(self.item.content, Events):
             first, *others = self.item.content.origins or [self.origin]
-            return [replace(first, removed=first.removed + self.removed - counted), *others]
+            return [replace(first, removed=first.removed + self.removed), *others]
         if not self.seen:
             return [replace(self.origin, notes=("It holds no events.",))]
         notes = tuple(self.notes)
@@ -185,7 +174,7 @@ class Scan:
             notes += (f"The events removed are counted among the {self.examined:,} examined.",)
         roles = [] if self.origin.record else sentences(self.roles, self.options)
         roles += self.missing.sentences()
-        return [replace(self.origin, removed=self.removed - counted, notes=notes, roles=(*roles,))]
+        return [replace(self.origin, removed=self.removed, notes=notes, roles=tuple(roles))]
 
 
 def progress_bar(**about: Any) -> Any:
@@ -194,12 +183,12 @@ def progress_bar(**about: Any) -> Any:
 
 def selected(batch: Batch, table: Table, needed: list[Column]) -> Batch:
     """Return the events that pass the layout's selection, with the columns that it builds."""
-    if not (builder := table.builder):
+    if not table.builder:
         return batch
-    rows, built = builder.build(*(batch[column] for column in builder.inputs))
+    rows, built = batch[table.builder]
     others = Batch({column: batch[column] for column in needed if column in batch})
     outputs = {column: np.asarray(built[column.name]) for column in table.outputs}
-    return Batch(others.take(np.asarray(rows)) | outputs)
+    return Batch(others.take(rows) | outputs)
 
 
 def passing(batch: Batch, cut: Column | None) -> Batch:

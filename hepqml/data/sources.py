@@ -4,7 +4,6 @@ import glob
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -157,9 +156,8 @@ def own_options(entry: Mapping[str, Any], options: Options) -> Options:
 
 def number(value: Any) -> float | None:
     """Return the number that a value or a text is. False is no number, but stands for none."""
-    with suppress(TypeError, ValueError):
-        return None if value is False else float(value)
-    return None
+    is_number = re.fullmatch(r"(?i)[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", str(value))
+    return float(value) if is_number or value is True else None
 
 
 def items(source: Any, options: Options) -> list[Item]:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,9 +42,6 @@ class Column:
 
         new = Column(f"{self.name}[{position}]", pick, [self], max(self.depth - 1, 0), self.opaque)
         return self.entries.setdefault(position, new)
-
-    def alias(self, name: str) -> "Column":
-        return Column(name, lambda values: values, [self], self.depth, self.opaque)
 
     @cached_property
     def with_placeholders(self) -> "Column":
@@ -89,23 +86,6 @@ class Batch(dict[Column, Any]):
         return Batch({column: values[rows] for column, values in self.items()})
 
 
-class Builder(NamedTuple):
-    """Makes columns from particles, and may reject events."""
-
-    # Given the values of `inputs`: the positions of the events that pass, and their `outputs`.
-    build: Callable[..., tuple[Any, Any]]
-    inputs: Sequence[Column]
-    outputs: Sequence[str]
-    step: int  # events a batch
-    selects: bool = True  # it rejects a sizeable share of events
-    clusters: bool = False  # too slow to run on events that a draw would discard
-
-
-def batch_size(width: int) -> int:
-    """Return the number of events in a batch of so many columns."""
-    return max(BATCH_CELLS // width, 1)
-
-
 def positional(count: int) -> list[str]:
     return [f"column{i}" for i in range(count)]
 
@@ -140,8 +120,12 @@ class Table:
     # Tables that are made from this one share its notes, and the format may add one as it reads.
     notes: list[str] = field(default_factory=list)
     raw: bool = False  # its arrays are not compressed, so a copy would cost as much as reading
-    builder: Builder | None = None
-    outputs: Sequence[Column] = ()  # of the builder
+    # A layout may build features from particles, and reject events: see `built`.
+    builder: Column | None = None
+    outputs: Sequence[Column] = ()
+    batch: int = 2000  # the number of events that it takes at a time
+    selects: bool = False  # it rejects a sizeable share of events
+    clusters: bool = False  # it is too slow to run on events that a draw would discard
     # What is left out here follows from the columns' names.
     label: Choice = None
     weight: Choice = None
@@ -198,7 +182,7 @@ class Table:
         """Read what these columns are computed from, so many rows at a time."""
         stored = [part for part in parts(columns) if type(part) is Column and not part.formula]
         stored, start = stored or parts(self.columns[:1])[-1:], 0
-        for arrays in self.read([c.name for c in stored], step or batch_size(len(stored))):
+        for arrays in self.read([c.name for c in stored], step or self.step(len(stored))):
             batch = Batch(zip(stored, map(plain, arrays), strict=True))
             batch[ROW] = np.arange(start, start := start + len(batch[stored[0]]))
             yield batch
@@ -212,6 +196,11 @@ class Table:
     def first_values(self, name: str) -> Any:
         return self.head(column := self.column(name))[column]
 
+    @staticmethod
+    def step(width: int) -> int:
+        """Return the number of events in a batch of so many columns."""
+        return max(BATCH_CELLS // width, 1)
+
     def but(self, *notes: str, **changes: Any) -> Self:
         self.notes.extend(notes)
         return replace(self, **changes)
@@ -223,16 +212,21 @@ class Table:
         return self.but(columns=[column for column in self.columns if column.name not in names])
 
     def renamed(self, old: Sequence[str], new: Sequence[str]) -> Self:
-        names = dict(zip(self.require(old), new, strict=True))
-        return self.but(columns=[c.alias(names[c]) if c in names else c for c in self.columns])
+        pairs = zip(self.require(old), new, strict=True)
+        aliases = {c: Column(name, lambda x: x, [c], c.depth, c.opaque) for c, name in pairs}
+        return self.but(columns=[aliases.get(column, column) for column in self.columns])
 
     def computed(self, new: str, formula: Callable[..., Any], *inputs: str) -> Self:
         """With one more column, a formula of others. It holds lists if the first of them does."""
         used = self.require(inputs)
         return self.extended(Column(new, formula, used, used[0].depth if used else 0))
 
-    def built(self, builder: Builder, *notes: str, **changes: Any) -> Self:
-        """With the builder's outputs as its features. The stored columns can still be named."""
-        features = [name for name in builder.outputs if name != IMAGE]
-        table = self.extended(*(outputs := list(map(Term, builder.outputs))))
-        return table.but(*notes, features=features, builder=builder, outputs=outputs, **changes)
+    def built(self, build: Any, inputs: Sequence[Column], names: Sequence[str], **how: Any) -> Self:
+        """With features that are built from particles. The stored columns can still be named.
+
+        `build` gets the values of `inputs`. It returns the positions of the events that it selects,
+        and their values under each of the `names`.
+        """
+        outputs, features = list(map(Term, names)), [name for name in names if name != IMAGE]
+        how |= {"builder": Column("", build, inputs), "outputs": outputs, "features": features}
+        return self.extended(*outputs).but(**how)

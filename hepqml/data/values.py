@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from hepqml._support.validation import listed
 from hepqml.data.hints import hint, quoted
@@ -67,7 +66,7 @@ def is_numeric(values: Any) -> bool:
 def is_wide(values: Any) -> bool:
     """Whether these are whole numbers that float64 would round, as 64-bit event numbers are."""
     if values.dtype == object:
-        return infer_dtype(values) == "integer"
+        return pd.api.types.infer_dtype(values) == "integer"
     wide_type = is_numeric(values) and values.dtype.kind in "iu" and values.itemsize == 8
     return wide_type and max(values.max(initial=0), -int(values.min(initial=0))) > EXACT
 

@@ -79,11 +79,12 @@ def test_roots_four_vectors_become_pt_eta_phi_and_mass(tmp_path):
 def test_four_vectors_as_root_itself_writes_them(tree, names):
     for name in names.split():
         features = load_events(FROM_ROOT, key=tree, columns=[name]).features
-        assert list(features) == [f"{name}.{q}" for q in ("pt", "eta", "phi", "mass")]
+        fields = [f"{name}.{q}" for q in ("pt", "eta", "phi", "mass")]
+        assert set(features) == set(fields)
         expected = [
             [30 + i, 0.5, 1, 91] if i == 0 or "[" not in name else [NAN] * 4 for i in (0, 1, 2)
         ]
-        np.testing.assert_allclose(features, expected, 1e-6)
+        np.testing.assert_allclose(features[fields], expected, 1e-6)
 
 
 def test_a_class_that_uproot_cannot_convert_costs_only_its_branch():

@@ -17,7 +17,7 @@ from hepqml._support.validation import listed
 from hepqml.data.events import Events
 from hepqml.data.formats.arrow import arrow_table
 from hepqml.data.names import is_bookkeeping, words
-from hepqml.data.table import ARRAY, Column, Table, batch_size, column_names, positional
+from hepqml.data.table import ARRAY, Column, Table, column_names, positional
 from hepqml.data.values import ak
 from hepqml.errors import InputError
 
@@ -55,7 +55,7 @@ def sliced_table(format: str, stored: list[Stored], **details: Any) -> Table:
         # A slice has every column of its array, and a view of it would keep them all in memory.
         width = sum(map(widths.__getitem__, arrays))
         few = 2 * len(wanted) < width and ARRAY.name not in wanted
-        step = min(step, batch_size(width)) if few else step
+        step = min(step, Table.step(width)) if few else step
         for start in range(0, size, step):
             rows = {key: array[start : start + step] for key, array in arrays.items()}
             views = [found[name].get(rows[id(found[name].array)]) for name in wanted]
@@ -79,24 +79,20 @@ def memory_table(source: Any) -> Table:
     """Return the table of a DataFrame, a NumPy array, an Awkward array or `Events`."""
     if isinstance(source, Events):
         extras = {"label": source.labels, "weight": source.weights}
+        given = {name: values for name, values in extras.items() if values is not None}
         meta = source.meta.drop(columns=[*source.features, *extras], errors="ignore")
-        stored = [*frame_columns(source.features), *frame_columns(meta)]
-        stored += [Stored(name, np.asarray(x)) for name, x in extras.items() if x is not None]
-        roles = {name: values is not None and name for name, values in extras.items()}
-        details = {"features": column_names(source.features), "meta": column_names(meta)}
-        return sliced_table("Events", stored, missing=False, **details, **roles)
+        frame = source.features.reset_index(drop=True).join(meta.reset_index(drop=True))
+        roles: Any = {name: name in given and name for name in extras} | {"missing": False}
+        table = memory_table(frame.assign(**given)).but(**roles)
+        return table.but(features=column_names(source.features), meta=column_names(meta))
     if isinstance(source, pd.DataFrame):
-        return sliced_table("DataFrame", frame_columns(source))
+        return sliced_table("DataFrame", [Stored(name, x.values) for name, x in source.items()])
     if not isinstance(source, np.ndarray) and source.fields:
         rows = ak.to_arrow_table(ak.to_packed(source), extensionarray=False)
         return arrow_table("Awkward", rows.schema, len(rows), lambda _, step: rows.to_batches(step))
     array = (source if isinstance(source, np.ndarray) else source.to_numpy()).view()
     array.flags.writeable = False  # so that the features are a copy
     return array_table("array", {"array": array}, "array")
-
-
-def frame_columns(frame: pd.DataFrame) -> list[Stored]:
-    return [Stored(name, series.values) for name, series in frame.items()]
 
 
 def table_keys(arrays: Arrays) -> dict[str, str]:

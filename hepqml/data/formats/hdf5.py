@@ -25,9 +25,8 @@ class Dataset(h5py.Dataset):
     def __getitem__(self, rows: Any) -> np.ndarray:
         kind, offset, dtype = self.id.get_type(), self.id.get_offset(), self.dtype
         if offset and dtype.kind == "f" and kind == h5py.h5t.py_create(dtype):
-            return arrays.mapped_rows(
-                np.memmap(self.file.filename, dtype, "r", offset, self.shape), rows
-            )
+            whole = np.memmap(self.file.filename, dtype, "r", offset, self.shape)
+            return arrays.mapped_rows(whole, rows)
         if dtype.kind not in "uV" or dtype.hasobject or dtype.itemsize != kind.get_size():
             return super().__getitem__(rows)
         # h5py cannot convert the booleans that PyTables writes.
@@ -38,17 +37,13 @@ class Dataset(h5py.Dataset):
         return values
 
 
-def dataset(node: h5py.Dataset) -> Dataset:
-    return Dataset(node.id, readonly=True)
-
-
 def open_hdf5(file: File) -> Table:
     root = file.enter_context(h5py.File(file.path, "r", rdcc_nbytes=CHUNK_CACHE))
     nodes: dict[str, Any] = {}
     root.visititems(nodes.__setitem__)
     frames = tuple(f"{key}/" for key, node in nodes.items() if "pandas_type" in node.attrs)
     nodes = {key: node for key, node in nodes.items() if not key.startswith(frames)}
-    found = {key: dataset(node) for key, node in nodes.items() if isinstance(node, h5py.Dataset)}
+    found = {key: Dataset(node.id) for key, node in nodes.items() if isinstance(node, h5py.Dataset)}
     key = file.choose({k: "(pandas)" for k in nodes if f"{k}/" in frames} | table_keys(found))
     return pandas_table(root[key], key) if f"{key}/" in frames else array_table("HDF5", found, key)
 
@@ -75,19 +70,19 @@ def fixed_names(node: h5py.Dataset) -> Any:
     return unpickle(node[0]) if node.dtype == object else node[:]
 
 
-def fixed_columns(group: h5py.Group, block: int) -> list[Stored]:
-    node, names = dataset(group[f"block{block}_values"]), fixed_names(group[f"block{block}_items"])
+def fixed_columns(group: h5py.Group, i: int) -> list[Stored]:
+    node, names = Dataset(group[f"block{i}_values"].id), fixed_names(group[f"block{i}_items"])
     if node.dtype != object:
         return [restored(c, node.attrs.get("value_type", b"")) for c in side_by_side(node, names)]
     # A block of text is one pickle, which is opened only if one of its columns is wanted.
     index = group.get("axis1", group.get("axis1_label0"))
     rows = np.arange(len(fixed_names(index) if index.dtype == object else index))
     text = cache(lambda: np.asarray(unpickle(node[0])).reshape(len(rows), -1))
-    return [Stored(n, rows, partial(lambda i, x: text()[x, i], i)) for i, n in enumerate(names)]
+    return [Stored(n, rows, partial(lambda k, x: text()[x, k], k)) for k, n in enumerate(names)]
 
 
 def table_columns(group: h5py.Group) -> list[Stored]:
-    array, columns = dataset(group["table"]), []
+    array, columns = Dataset(group["table"].id), []
     for field in array.dtype.names[1:]:  # the first is the index
         categories = None
         if array.attrs.get(f"{field}_meta") == b"category":

@@ -48,7 +48,7 @@ def read_header(lines: list[str], delimiter: str) -> Header:
     if delimiter == " " and len(header) == width - 1 and counts_up(cells[0]):
         header = ["", *header]  # a DataFrame as pandas prints it
     if header and (any(header[width:]) or any(cells[len(header) :])):
-        raise InputError(f"the header on line {skip} has {len(header)} cells, and rows {width}")
+        raise InputError(f"the header on line {skip} has {len(header)} cells, but a row {width}")
     if all(is_integer(cell) for column in cells for cell in column):
         if header and all(map(str.isdigit, header)):
             raise InputError(f"line {skip} is ambiguous: a header or an event? Name the columns")

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import IO
 from zipfile import ZipFile
@@ -26,17 +26,13 @@ class StoredArray:
         read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
         self.shape, self.by_column, self.dtype = read_header(stream)
         self.stream, self.path, self.start, self.compression = stream, path, stream.tell(), not path
-
-    @cached_property
-    def whole(self) -> np.ndarray:
-        self.stream.seek(0)
-        return npy.read_array(self.stream, allow_pickle=False)
+        self.whole = cache(lambda: np.frombuffer(stream.read(), self.dtype))
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         if self.path:  # mapping anew for each slice lets go of the pages of earlier ones
             return mapped_rows(np.load(self.path, mmap_mode="r"), rows)
-        if self.by_column:
-            return self.whole[rows]
+        if self.by_column:  # a row is scattered over the whole array
+            return self.whole().reshape(self.shape, order="F")[rows]
         start, stop, _ = rows.indices(self.shape[0])
         row_bytes = self.dtype.itemsize * math.prod(self.shape[1:])
         self.stream.seek(self.start + start * row_bytes)

@@ -13,11 +13,13 @@ COUNTS = ("n_constituents_1", "n_constituents_2")
 JET_COLUMNS = ("px", "py", "pz", "m", "tau1", "tau2", "tau3")
 
 
-def pair_features(jets: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """`FEATURES` from `JET_COLUMNS` of shape (events, 2), and `COUNTS` too if "n" is among them."""
-    order = np.argsort(jets["m"], axis=1, kind="stable")
-    jets = {name: np.take_along_axis(values, order, axis=1).T for name, values in jets.items()}
-    px, py, pz, mass, *taus = (jets[name].astype(float) for name in JET_COLUMNS)
+def pair_features(jets: np.ndarray) -> dict[str, np.ndarray]:
+    """Return `FEATURES`, from an array of shape (`JET_COLUMNS`, events, 2).
+
+    If the jets' numbers of constituents follow those columns, return `COUNTS` too.
+    """
+    order = np.argsort(jets[JET_COLUMNS.index("m")], axis=1, kind="stable")
+    px, py, pz, mass, *taus = np.take_along_axis(jets, order[None], 2).astype(float).swapaxes(1, 2)
     energy = np.sqrt(px**2 + py**2 + pz**2 + mass**2)
     mjj = invariant_mass(*(part.sum(axis=0) for part in (px, py, pz, energy)))
     eta, phi = pseudorapidity(px, py, pz), np.arctan2(py, px)
@@ -26,8 +28,9 @@ def pair_features(jets: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         tau21, tau32 = (np.where(taus[n] > 0, taus[n + 1] / taus[n], 0.0) for n in (0, 1))
     delta_r = np.hypot(eta[0] - eta[1], wrapped(phi[0] - phi[1]))
     values = (mjj, mass[0], mass[1] - mass[0], *tau21, *tau32, delta_r)
-    counts = dict(zip(COUNTS, jets["n"], strict=True)) if "n" in jets else {}
-    return dict(zip(FEATURES, values, strict=True)) | counts
+    return dict(
+        zip(FEATURES + COUNTS, [*values, *np.reshape(taus[3:], (-1, len(mjj)))], strict=False)
+    )
 
 
 def event_features(particles: Lists) -> tuple[np.ndarray, dict[str, np.ndarray]]:
@@ -47,6 +50,5 @@ def event_features(particles: Lists) -> tuple[np.ndarray, dict[str, np.ndarray]]
     inside = ak.unflatten(ak.flatten(momenta[passed][ak.flatten(members, axis=2)]), counts.ravel())
     px, py, pz, energy = total(inside)
     taus = images.anti_kt(inside).njettiness(njets=[1, 2, 3], R0=1.0)
-    values = (px, py, pz, invariant_mass(px, py, pz, energy), *taus.to_numpy().T)
-    jets = {name: column.reshape(-1, 2) for name, column in zip(JET_COLUMNS, values, strict=True)}
-    return passed, pair_features(jets | {"n": counts})
+    jets = [px, py, pz, invariant_mass(px, py, pz, energy), *taus.to_numpy().T, counts.ravel()]
+    return passed, pair_features(np.reshape(jets, (len(jets), -1, 2)))

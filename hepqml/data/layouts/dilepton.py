@@ -1,5 +1,7 @@
 """The 47 features of the LIP data set, and the selection of Salgado and Felgueiras, section 4."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -7,12 +9,11 @@ from hepqml.data.layouts.momenta import hardest_first
 from hepqml.data.values import Lists, ak
 
 MIN_HT = 500.0
-LEADING_JETS = 5
 KINEMATICS = ("PT", "Eta", "Phi")
 # How many of each object are described, and by what.
 OBJECTS = {
     "Lepton": (2, KINEMATICS),
-    "Jet": (LEADING_JETS, (*KINEMATICS, "Mass", "BTag")),
+    "Jet": (5, (*KINEMATICS, "Mass", "BTag")),
     "FatJet": (1, (*KINEMATICS, "Mass", *(f"Tau{n}" for n in range(1, 6)))),
 }
 SLOTS = [f"{name}{i + 1}_{q}" for name, (n, own) in OBJECTS.items() for i in range(n) for q in own]
@@ -20,16 +21,17 @@ COUNTS = [f"{name}_Multi" for name in ("Electron", "Muon", "Jet", "FatJet")]
 FEATURES = sorted([*SLOTS, *COUNTS, "MissingET_MET", "MissingET_Phi", "ScalarHT_HT"])
 
 
-def dilepton_features(
-    leptons: Lists, met: Lists, jets: Lists, fat_jets: Lists, ht: Lists
-) -> tuple[np.ndarray, pd.DataFrame]:
+def features(leptons: Lists, met: Lists, jets: Lists, fat_jets: Lists, scalars: Lists) -> Any:
     """Return the positions of the selected events, and their features. A missing object's are 0.
 
     An event needs two leptons, a b-tag among its five hardest jets, a large-R jet and HT > 500 GeV.
     """
     electrons, muons = leptons[leptons.is_electron], leptons[~leptons.is_electron]
     columns = dict(zip(COUNTS, map(ak.num, (electrons, muons, jets, fat_jets)), strict=True))
-    columns |= {"MissingET_MET": met.pt, "MissingET_Phi": met.phi, "ScalarHT_HT": ht}
+    columns |= {"MissingET_MET": met.pt, "MissingET_Phi": met.phi, "ScalarHT_HT": scalars.ht}
+    jets["btag"] = jets.btag > 0
+    for n in range(5):
+        fat_jets[f"tau{n + 1}"] = fat_jets.taus[:, :, n]
     for name, objects in (("Lepton", leptons), ("Jet", jets), ("FatJet", fat_jets)):
         count, quantities = OBJECTS[name]
         hardest = ak.pad_none(hardest_first(objects), count, clip=True)

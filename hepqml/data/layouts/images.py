@@ -46,7 +46,7 @@ def jet_images(constituents: Lists) -> tuple[np.ndarray, pd.DataFrame]:
     return images.astype(np.float32).reshape(-1, PIXELS, PIXELS), jets
 
 
-def image_columns(particles: Lists, cluster: bool) -> tuple[np.ndarray, Any]:
+def image_columns(particles: Lists, cluster: bool = True) -> tuple[np.ndarray, Any]:
     """Which events have any particle, and their `COLUMNS`. Unless clustered, each is one jet."""
     particles = particles[particles.pt > 0]
     passed = np.flatnonzero(ak.num(particles).to_numpy())

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,11 @@ from hepqml.data.events import PIXELS
 from hepqml.data.layouts import dijets, images
 from hepqml.data.layouts.momenta import invariant_mass, pseudorapidity
 from hepqml.data.layouts.particles import with_kinematics
-from hepqml.data.layouts.tables import bookkeeping
-from hepqml.data.table import ARRAY, IMAGE, Builder, Column, Table, batch_size, positional
+from hepqml.data.table import ARRAY, IMAGE, Column, Table, positional
 from hepqml.data.values import Lists, ak, as_lists, as_numbers
 from hepqml.errors import InputError
 
-STEP = 2000  # events a batch
 LHCO_PARTICLES = 700
-NOT_FINITE = "some particles have NaN or infinite momenta; pad them with zeros"
 PARTICLE = r"(?i)(|.*(?:part|particle|const|constituent|clus|cluster|cand|pf)s?[_.])(pt|px)"
 
 
@@ -28,52 +24,53 @@ def interleaved(table: Table, names: Sequence[str], quantities: int = 1) -> Colu
 
     def stacked(*columns: Any) -> np.ndarray:
         values = np.array(list(map(as_numbers, columns, names)))
-        if not np.isfinite(values).all():
-            raise InputError(NOT_FINITE)
         return values.reshape(-1, quantities, values.shape[1]).transpose(1, 2, 0)
 
     return Column("", stacked, table.require(names))
 
 
-def jagged(real: np.ndarray, pt: np.ndarray, eta: np.ndarray, phi: np.ndarray) -> Lists:
-    return ak.unflatten(ak.zip({"pt": pt, "eta": eta, "phi": phi}), real.sum(axis=1))
+def unpadded(*columns: Any) -> Lists:
+    """Return particles from lists of pT, eta and phi, which may be padded with a pT of 0 or NaN."""
+    lists = (ak.from_regular(as_lists(values, "pt, eta or phi")) for values in columns)
+    pt, eta, phi = (ak.fill_none(ak.fill_none(values, [], 0), np.nan) for values in lists)
+    particles = ak.zip({"pt": pt, "eta": eta, "phi": phi})[pt > 0]
+    if not ak.all(np.isfinite(particles.pt + particles.eta + particles.phi)):
+        raise InputError("some particles have NaN or infinite momenta; pad them with zeros")
+    return particles
 
 
 def top_tagging(table: Table) -> Table:
     def build(momenta: np.ndarray) -> Any:
-        real = (momenta[0] != 0) | (momenta[1] != 0)
-        px, py, pz = (values[real].astype(float) for values in momenta)
-        particles = jagged(real, np.hypot(px, py), pseudorapidity(px, py, pz), np.arctan2(py, px))
+        px, py, pz = momenta[..., momenta.any(axis=(0, 1))].astype(float)
+        particles = unpadded(np.hypot(px, py), pseudorapidity(px, py, pz), np.arctan2(py, px))
         return images.image_columns(particles, cluster=False)
 
     count = sum(name.upper().startswith("PX_") for name in table.names)
     momenta = interleaved(table, [f"P{axis}_{i}" for i in range(count) for axis in "XYZ"], 3)
-    builder = Builder(build, [momenta], images.COLUMNS, STEP, selects=False)
-    return table.built(builder, "The images are of the file's own jets, which have R = 0.8.")
+    note = "The images are of the file's own jets, which have R = 0.8."
+    return table.but(note).built(build, [momenta], images.COLUMNS)
 
 
 def lhc_olympics(table: Table, pairs: bool = False) -> Table:
     """Whole events. The column after the particles, which black boxes lack, is the label."""
     *names, label = positional(3 * LHCO_PARTICLES + 1)
-    make = dijets.event_features if pairs else partial(images.image_columns, cluster=True)
+    particles = Column("", lambda values: unpadded(*values), [interleaved(table, names, 3)])
+    table = table.but(label=label if table.has(label) else None, clusters=True, selects=pairs)
+    if pairs:
+        return table.built(dijets.event_features, [particles], dijets.FEATURES + dijets.COUNTS)
+    return table.built(images.image_columns, [particles], images.COLUMNS)
 
-    def build(values: np.ndarray) -> Any:
-        real = values[0] > 0
-        return make(jagged(real, *(quantity[real] for quantity in values)))
 
-    outputs = dijets.FEATURES + dijets.COUNTS if pairs else images.COLUMNS
-    builder = Builder(build, [interleaved(table, names, 3)], outputs, STEP, pairs, clusters=True)
-    return table.built(builder, label=label if table.has(label) else None)
+def latent_dijets(table: Table) -> Table:
+    names = [f"jet{jet}_z{i}" for jet in "12" for i in range(table.shape[1])]
+    return table.renamed(positional(len(names)), names)
 
 
 def lhc_olympics_pairs(table: Table) -> Table:
-    def build(values: np.ndarray) -> Any:
-        jets = dict(zip(dijets.JET_COLUMNS, values, strict=True))
-        return np.arange(values.shape[1]), dijets.pair_features(jets)
-
     names = [f"{name}j{jet}" for jet in "12" for name in dijets.JET_COLUMNS]
     jets = interleaved(table, names, len(dijets.JET_COLUMNS))
-    return table.built(Builder(build, [jets], dijets.FEATURES, 50 * STEP, selects=False))
+    table = table.but(batch=100_000)
+    return table.built(lambda x: (slice(None), dijets.pair_features(x)), [jets], dijets.FEATURES)
 
 
 def particle_prefix(table: Table) -> str | None:
@@ -86,21 +83,11 @@ def particle_prefix(table: Table) -> str | None:
 
 
 def particle_lists(table: Table) -> Table:
-    """Columns of lists, which are ragged or padded with a pT of zero or NaN."""
-
-    def build(*columns: Any) -> Any:
-        lists = map(ak.from_regular, map(as_lists, columns, names))
-        pt, eta, phi = (ak.fill_none(ak.fill_none(values, [], 0), np.nan) for values in lists)
-        particles = ak.zip({"pt": pt, "eta": eta, "phi": phi})[pt > 0]
-        if not ak.all(np.isfinite(particles.pt + particles.eta + particles.phi)):
-            raise InputError(NOT_FINITE)
-        return images.image_columns(particles, cluster=True)
-
-    prefix, meta = particle_prefix(table) or "", table.meta or bookkeeping(table)
+    prefix = particle_prefix(table) or ""
     if not table.has(*(names := [prefix + name for name in ("pt", "eta", "phi")])):
         table = with_kinematics(table, prefix, [f"{prefix}p{axis}" for axis in "xyz"])
-    builder = Builder(build, table.require(names), images.COLUMNS, STEP, False, clusters=True)
-    return table.built(builder, meta=meta)
+    particles = Column("", unpadded, table.require(names))
+    return table.built(images.image_columns, [particles], images.COLUMNS, clusters=True)
 
 
 def image_shape(table: Table) -> tuple[int, ...]:
@@ -116,7 +103,7 @@ def image_shape(table: Table) -> tuple[int, ...]:
 
 def simulated_images(table: Table) -> Table:
     table = table.computed(IMAGE, lambda pixels: pixels.reshape(-1, PIXELS, PIXELS), IMAGE)
-    return table.but(features=["mass", "pt"], meta=bookkeeping(table))
+    return table.but(features=["mass", "pt"])
 
 
 def stored_images(table: Table) -> Table:
@@ -139,7 +126,7 @@ def stored_images(table: Table) -> Table:
 
     whole = table.find(IMAGE) or (ARRAY if table.shape else None)
     inputs = [whole or interleaved(table, positional(len(phi))), *table.require(own)]
-    builder = Builder(build, inputs, images.COLUMNS, batch_size(len(phi)), selects=False)
-    note = f"Each jet's mass is computed from its pixels, taken to be {width:.3g} wide."
+    if "mass" not in own:
+        table.notes.append(f"Each jet's mass is from its pixels, taken to be {width:.3g} wide.")
     meta = [name for name in table.meta if name.lower() not in own]
-    return table.built(builder, *[note] * ("mass" not in own), meta=meta)
+    return table.built(build, inputs, images.COLUMNS, batch=table.step(len(phi)), meta=meta)

@@ -7,9 +7,8 @@ import numpy as np
 from hepqml.data.layouts import images, single_lepton
 from hepqml.data.layouts.momenta import delta_r
 from hepqml.data.layouts.particles import collections
-from hepqml.data.table import Builder, Table
+from hepqml.data.table import Table
 from hepqml.data.values import Lists, ak
-from hepqml.errors import InputError
 
 NEED_PARTICLES = ("LepIsoGamma", "LepIsoNeu", "nChHad", "nNeuHad", "nPhoton")
 MIN_BTAG = 0.28  # near DeepFlavB's medium working point, which varies with the year
@@ -26,8 +25,7 @@ def features(electrons: Lists, muons: Lists, jets: Lists, met: Lists) -> Any:
     # NanoAOD lists each isolated lepton among the jets as well.
     pairs = ak.cartesian([jets, leptons[single_lepton.is_good_lepton(leptons)]], nested=True)
     jets = jets[~ak.any(delta_r(*ak.unzip(pairs)) < JET_RADIUS, axis=2)]
-    others = (met, jets, leptons[~leptons.is_electron], leptons[leptons.is_electron])
-    table = single_lepton.kinematic_features(lepton, *(objects[passed] for objects in others))
+    table = single_lepton.kinematic_features(lepton, met[passed], jets[passed], leptons[passed])
     if "charged" in lepton.fields:
         table["LepIsoCh"] = lepton.charged.to_numpy()
     return np.flatnonzero(passed), table
@@ -42,12 +40,11 @@ def single_lepton_table(table: Table) -> Table:
     lepton = "pt eta phi charge isolation=pfRelIso03_all" + " charged=pfRelIso03_chg" * charged
     jet = "pt eta phi mass score=btagDeepFlavB?"
     inputs = collections(table, {"Electron_": lepton, "Muon_": lepton, "Jet_": jet, met: "pt phi"})
+    table.notes.append(f"NanoAOD cannot give {', '.join(lacking)}.")
+    note = "Leptons and jets are those that NanoAOD stores, with no further identification."
     # NanoAOD's own nPhoton counts other photons than the feature does.
-    return table.without(*lacking).built(
-        Builder(features, inputs, outputs, 100_000),
-        f"NanoAOD cannot give {', '.join(lacking)}.",
-        "Leptons and jets are those that NanoAOD stores, with no further identification.",
-    )
+    table = table.without(*lacking).but(note)
+    return table.built(features, inputs, outputs, batch=100_000, selects=True)
 
 
 def leading_fat_jet(particles: Lists, links: Lists, jets: Lists) -> Any:
@@ -61,13 +58,8 @@ def leading_fat_jet(particles: Lists, links: Lists, jets: Lists) -> Any:
 
 def jet_table(table: Table) -> Table:
     """The leading fat jet's candidates: a file may hold no others, so none is clustered anew."""
-    if not (found := [names for names in CANDIDATES if table.has(f"{names[1]}_jetIdx")]):
-        raise InputError(
-            "jet images need the branches PFCands and FatJetPFCands (PFCand and FatJetPFCand in "
-            "v15), but this is NanoAOD with no particle-flow candidates"
-        )
-    name, links, index = found[0]
+    name, links, index = CANDIDATES[table.has("FatJetPFCand_jetIdx")]
     wanted = {f"{name}_": "pt eta phi puppi=puppiWeight?", f"{links}_": f"jet=jetIdx at={index}"}
     inputs = collections(table, wanted | {"FatJet_": "pt"})
     note = "The images are of NanoAOD's fat jets, which have R = 0.8 and PUPPI weights."
-    return table.built(Builder(leading_fat_jet, inputs, images.COLUMNS, 5000), note)
+    return table.but(note).built(leading_fat_jet, inputs, images.COLUMNS, batch=5000, selects=True)

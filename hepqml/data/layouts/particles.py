@@ -18,9 +18,10 @@ RECORDS = ("LHE", "HepMC", "LHCO", "Dark Machines")
 USUAL_FEATURES = "MET MET_phi n_particles pt[0] eta[0] phi[0] pt[1] eta[1] phi[1]"
 # Neutrinos, and the usual dark matter: the PDG's range for it, neutralino, gravitino and graviton.
 INVISIBLE = (12, 14, 16, *range(51, 61), 1000022, 1000039, 39, 5000039)
-# A member of a TLorentzVector or of one of ROOT::Math's four-vectors.
-MEMBER = re.compile(r"(.+\.)(fP\.f[XYZ]|fE|fCoordinates\.f(?:[XYZTME]|Pt|Eta|Phi))")
-MEMBERS = {"fX": "px", "fY": "py", "fZ": "pz", "fT": "energy", "fE": "energy", "fM": "mass"}
+# The members of a TLorentzVector, and of the four-vectors of ROOT::Math.
+MEMBERS = {"X": "px", "Y": "py", "Z": "pz", "T": "energy", "E": "energy", "M": "mass"}
+MEMBERS |= {"Pt": "pt", "Eta": "eta", "Phi": "phi"}
+MEMBER = re.compile(rf"(.+?\.)(fP\.|fCoordinates\.|(?=fE$))f({'|'.join(MEMBERS)})")
 # The names that files give to the quantities of a padded array.
 ALIASES = {"y": "eta", "rapidity": "eta", "e": "energy", "m": "mass", "pdgid": "pid"}
 
@@ -39,7 +40,7 @@ def collections(table: Table, wanted: Mapping[str, str]) -> list[Column]:
         fields = re.findall(r"(?:(\w+)=)?([^ ?]+)(\??)", text)
         fields = [field for field in fields if not field[2] or table.has(prefix + field[1])]
         found = {name or leaf.lower(): table.find(prefix + leaf) for name, leaf, _ in fields}
-        lacking = [prefix + leaf for _, leaf, _ in fields if not table.has(prefix + leaf)]
+        lacking = [prefix + leaf for _, leaf, _ in fields if not table.find(prefix + leaf)]
         absent += lacking if any(found.values()) else [prefix[:-1]]
         columns.append(Column("", partial(records, [*found]), [*filter(None, found.values())]))
     if absent:
@@ -63,17 +64,12 @@ def with_kinematics(table: Table, prefix: str, momentum: Sequence[str]) -> Table
 
 def with_four_vectors(table: Table) -> Table:
     """Show each of ROOT's four-vectors as pt, eta, phi and mass, in place of its members."""
-    vectors: dict[str, dict[str, str]] = {}
-    for found in filter(None, map(MEMBER.fullmatch, table.names)):
-        member = found[2].rpartition(".")[2]
-        prefix = found[1].removesuffix("fCoordinates.")
-        vectors.setdefault(prefix, {})[MEMBERS.get(member, member[1:].lower())] = found[0]
-    for prefix, stored in ((prefix, own) for prefix, own in vectors.items() if len(own) == 4):
-        if "px" in stored:
-            momentum = [stored.pop(name) for name in ("px", "py", "pz", "energy") if name in stored]
-            table = with_kinematics(table, prefix, momentum).without(*momentum)
-        moved = (table.column(old).alias(prefix + new) for new, old in stored.items())
-        table = table.extended(*moved).without(*stored.values())
+    vectors = {name.removesuffix("fP.fX") for name in table.names if name.endswith(".fP.fX")}
+    found = [x for x in map(MEMBER.fullmatch, table.names) if x and (x[2] or x[1] in vectors)]
+    table = table.renamed([x[0] for x in found], [x[1] + MEMBERS[x[3]] for x in found])
+    for prefix in (x[1] for x in found if x[3] == "X"):
+        momentum = [*filter(table.has, (prefix + name for name in ("px", "py", "pz", "energy")))]
+        table = with_kinematics(table, prefix, momentum).without(*momentum)
     return table
 
 

@@ -52,12 +52,10 @@ def select_lepton(leptons: Lists) -> tuple[np.ndarray, Lists]:
     return passed, hardest_first(good[passed])[:, 0]
 
 
-def kinematic_features(
-    lepton: Lists, met: Lists, jets: Lists, muons: Lists, electrons: Lists
-) -> pd.DataFrame:
+def kinematic_features(lepton: Lists, met: Lists, jets: Lists, leptons: Lists) -> pd.DataFrame:
     """The 17 features that need no list of particles, for events that `select_lepton` passed.
 
-    `muons` and `electrons` include the selected lepton; jets have a boolean `btag`.
+    `leptons` include the selected lepton; a jet's `btag` is 0 if it has none.
     """
     jets = jets[(jets.pt > MIN_JET_PT) & (abs(jets.eta) < MAX_JET_ETA)]
     lepton_pt = lepton.pt.to_numpy().astype(float)
@@ -68,15 +66,15 @@ def kinematic_features(
         "METo": rotated.imag,
         "MT": transverse_mass(lepton_pt, rotated.real, rotated.imag),
         "nJets": ak.num(jets),
-        "bJets": ak.sum(jets.btag, axis=1),
+        "bJets": ak.sum(jets.btag > 0, axis=1),
         "allJetMass": summed(jets)[1],
         "LepPt": lepton_pt,
         "LepEta": lepton.eta,
         "LepCharge": lepton.charge,
         "LepIsEle": lepton.is_electron,
     }
-    for name, flavour in (("Mu", muons), ("Ele", electrons)):
-        columns[f"n{name}"] = ak.num(flavour)
+    for name, own in (("Mu", ~leptons.is_electron), ("Ele", leptons.is_electron)):
+        columns[f"n{name}"] = ak.num(flavour := leptons[own])
         columns[f"all{name}Pt"], columns[f"all{name}Mass"] = summed(flavour)
     return pd.DataFrame({name: np.asarray(values, dtype=float) for name, values in columns.items()})
 
@@ -86,8 +84,8 @@ def particle_flow_features(
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """Return the positions of the events that pass the selection, and their 23 features.
 
-    Tracks have a `pid` and a boolean `pileup`. The thresholds and the caps on the counts are those
-    of Cerri et al.'s public files, which apply no pile-up correction to isolations or counts.
+    Tracks have a `pid`. The thresholds and the caps on the counts are those of Cerri et al.'s
+    public files, which apply no pile-up correction to isolations or counts.
     """
     tracks, photons = tracks[tracks.pt > 0.5], photons[photons.pt > 1.0]
     neutrals = neutrals[neutrals.pt > 1.0]
@@ -103,15 +101,15 @@ def particle_flow_features(
     passed, lepton = select_lepton(leptons)
     tracks = tracks[passed]
     chosen = ak.from_regular(lepton[:, np.newaxis])
-    others = tracks[~tracks.pileup & ~is_own_track(lepton, tracks)]
+    others = tracks[is_primary(tracks) & ~is_own_track(lepton, tracks)]
 
     def flavour(pid: int) -> Lists:
         same = hardest_first(others[abs(others.pid) == pid])[:, :10]
         own = chosen[chosen.is_electron == (pid == 11)]
-        joined = {n: ak.concatenate([own[n], same[n]], axis=1) for n in ("pt", "eta", "phi")}
-        return ak.zip(joined | {"mass": 0.0})
+        return ak.zip({n: ak.concatenate([own[n], same[n]], axis=1) for n in ("pt", "eta", "phi")})
 
-    table = kinematic_features(lepton, met[passed], jets[passed], flavour(13), flavour(11))
+    leptons = joined_leptons(flavour(11), flavour(13))
+    table = kinematic_features(lepton, met[passed], jets[passed], leptons)
     for name in ISOLATIONS:
         table[name] = lepton[name].to_numpy()
     hadrons = (abs(tracks.pid) != 11) & (abs(tracks.pid) != 13)
@@ -119,6 +117,11 @@ def particle_flow_features(
     table["nNeuHad"] = np.minimum(ak.num(neutrals[passed]).to_numpy(), 400)
     table["nPhoton"] = np.minimum(ak.num(photons[passed]).to_numpy(), 300)
     return np.flatnonzero(passed), table
+
+
+def is_primary(tracks: Lists) -> Lists:
+    """Whether Delphes does not mark a track as pile-up. Its older versions mark none."""
+    return tracks.isrecopu != 1 if "isrecopu" in tracks.fields else tracks.pt >= 0
 
 
 def is_own_track(lepton: Lists, track: Lists) -> Lists:

@@ -7,8 +7,8 @@
 #             of an event in an array, or `told by`: one column, and the only values that it holds.
 # The layout may then give:
 #   define    New columns. One is passed over if the table lacks what it is computed from.
-#   features  Their names; or `without`, a pattern for the measurements that are no features.
-#   weight, missing, notes
+#   meta      A pattern for the columns that are no features, although their names do not show it.
+#   features, weight, missing, notes
 
 - name: single_lepton
   description: the 23 features
@@ -51,7 +51,7 @@
   description: the LIP set
   has: [gen_xsec]
   define: {split: gen_split, process: gen_sample}
-  without: Jet([6-9]|10)_.*|MissingET_Eta  # only some of its files have these
+  meta: (?i)Jet([6-9]|10)_.*|MissingET_Eta  # only some of its files have these
   weight: gen_xsec
   missing: false
 
@@ -105,7 +105,7 @@
     jet8_pt, jet8_eta, jet8_phi, jet8_class,
     jet9_pt, jet9_eta, jet9_phi, jet9_class,
     jet10_pt, jet10_eta, jet10_phi, jet10_class]
-  without: .*_class
+  meta: .*_class
 
 - name: lhc_olympics
   description: LHC Olympics features
