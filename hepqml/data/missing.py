@@ -11,7 +11,7 @@ from hepqml._support.threads import in_blocks
 from hepqml._support.validation import listed
 from hepqml.data.joining import TILE, common_array
 from hepqml.data.roles import Roles, sources
-from hepqml.data.table import Batch, Column, Table
+from hepqml.data.table import Batch, Column, Table, Term
 from hepqml.data.values import ak, as_numbers, is_text, is_wide
 from hepqml.errors import InputError
 
@@ -149,8 +149,11 @@ class Placeholders:
         self.stated: dict[Column, Any] = dict.fromkeys(sources(roles.weight), for_weights)
         self.stated |= dict.fromkeys(roles.measured, default)
         for name, marks in own.items():
-            covered = re.compile(rf"{re.escape(table.column(name).name)}(\[\d+\])*").fullmatch
-            self.stated |= {column: stated(marks) for column in self.stated if covered(column.name)}
+            pattern = re.escape((named := table.column(name)).name) + r"(\[\d+\])*"
+            covered = [column for column in self.stated if re.fullmatch(pattern, column.name)]
+            if isinstance(named, Term) and not covered:
+                raise InputError(f"`missing` must name columns of the file, but {name} is computed")
+            self.stated |= dict.fromkeys(covered, stated(marks))
         self.known = known
         self.judged: set[Case] = set()
         self.replaced: dict[float, dict[str, None]] = {}

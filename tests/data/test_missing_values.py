@@ -115,6 +115,14 @@ def test_a_placeholder_fails_a_cut_and_can_be_stated_or_denied():
         assert list(load_events(frame, missing=missing).features.isna().sum()) == counts
 
 
+def test_missing_names_the_columns_of_the_file():
+    frame = pd.DataFrame({"pt": [0.0, 4e4]})
+    events = load_events(frame, define={"pt": "pt / 1000"}, missing={"pt": 0})
+    np.testing.assert_array_equal(events.features.pt, [np.nan, 40])
+    with pytest.raises(InputError, match="gev is computed"):
+        load_events(frame, define={"gev": "pt / 1000"}, missing={"gev": 0})
+
+
 def test_labels_and_weights_of_minus_one_are_not_missing():
     weights = np.where(COLUMNS["charge"] < 0, -1, COLUMNS["score"])
     frame = pd.DataFrame({"x": COLUMNS["pt"], "label": COLUMNS["charge"], "weight": weights})

@@ -81,7 +81,7 @@ def memory_table(source: Any) -> Table:
         extras = {"label": source.labels, "weight": source.weights}
         given = {name: values for name, values in extras.items() if values is not None}
         meta = source.meta.drop(columns=[*source.features, *extras], errors="ignore")
-        frame = source.features.reset_index(drop=True).join(meta.reset_index(drop=True))
+        frame = pd.concat([x.reset_index(drop=True) for x in (source.features, meta)], axis=1)
         roles: Any = {name: name in given and name for name in extras} | {"missing": False}
         table = memory_table(frame.assign(**given)).but(**roles)
         return table.but(features=column_names(source.features), meta=column_names(meta))

@@ -113,13 +113,12 @@ def padded_quantities(table: Table) -> list[str]:
             momentum = np.linalg.norm(np.delete(rows, names.index("energy"), axis=1), axis=1)
             if (energy > 0.999 * momentum).all() and np.median(momentum / energy) > 0.97:
                 return names
-    last = ["mass" if (rows[:, 3:] % 1).any() else "pid"][: table.shape[1] - 3]
-    if wide := table.shape[1] > 4:
-        last = [f"quantity{i}" for i in range(3, table.shape[1])]
+    last = [f"quantity{i}" for i in range(3, table.shape[1])]
+    last = ["mass" if (rows[:, 3] % 1).any() else "pid"] if len(last) == 1 else last
     for names in (["pt", "eta", "phi"], ["eta", "phi", "pt"]):
         pt, eta, phi = (rows[:, names.index(name)] for name in ("pt", "eta", "phi"))
         angles = abs(eta).max() < 12 and abs(phi).max() < 3 * np.pi
-        if pt.min() >= 0 and angles and (eta.min() < 0 or not wide):  # no pixel is negative
+        if pt.min() >= 0 and angles and (eta.min() < 0 or len(last) < 2):  # no pixel is negative
             return names + last
     return []
 
