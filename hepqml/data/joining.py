@@ -1,6 +1,5 @@
 """Joining the pieces that were read into one set of events."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from hepqml.errors import InputError
 TILE = 8192  # rows copied at a time, so that an array stored by rows stays in the cache
 
 
-def join_events(pieces: list[Piece], origins: Sequence[Origin], names: list[str]) -> Events:
+def join_events(pieces: list[Piece], origins: list[Origin], names: list[str]) -> Events:
     if not pieces:
         empty = pd.DataFrame(columns=names, dtype=float)
         return Events(empty, meta=pd.DataFrame(columns=["file", "row"]), origins=tuple(origins))
@@ -32,7 +31,7 @@ def join_events(pieces: list[Piece], origins: Sequence[Origin], names: list[str]
     return Events(features, labels, weights, pd.DataFrame(meta, copy=False), tuple(origins))
 
 
-def join_images(pieces: list[Piece], origins: Sequence[Origin], names: list[str]) -> JetImages:
+def join_images(pieces: list[Piece], origins: list[Origin], names: list[str]) -> JetImages:
     parts = [piece.extras.pop(IMAGE) for piece in pieces if len(piece)]
     if len(shapes := {part.shape[1:] for part in parts}) > 1:
         raise InputError(f"the files hold images of different sizes: {sorted(shapes)}")

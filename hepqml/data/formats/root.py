@@ -73,9 +73,12 @@ def tree_table(tree: Any) -> Table:
 
     def read(names: list[str], step: int) -> Iterator[list[Any]]:
         wanted = list(dict.fromkeys(paths[name][0] for name in names))
+        # uproot spends time on each branch in each step, which adds up in a wide, flat tree.
+        flat = is_ttree and all(forms[key].is_numpy for key in wanted)
         which = {"expressions": wanted} if is_ttree else {"filter_name": wanted.__contains__}
+        step, library = (max(step, 20_000), "np") if flat else (step, "ak")
         try:
-            for arrays in tree.iterate(**which, step_size=step, how=dict):
+            for arrays in tree.iterate(**which, step_size=step, library=library, how=dict):
                 yield [arrays[key][fields] for key, fields in map(paths.__getitem__, names)]
         except (NotImplementedError, uproot.DeserializationError, TypeError, ValueError) as error:
             bad = [key for key in wanted if is_ttree and branch_form(tree[key], True) is None]

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ LHCO_PARTICLES = 700
 PARTICLE = r"(?i)(|.*(?:part|particle|const|constituent|clus|cluster|cand|pf)s?[_.])(pt|px)"
 
 
-def interleaved(table: Table, names: Sequence[str], quantities: int = 1) -> Column:
+def interleaved(table: Table, names: list[str], quantities: int = 1) -> Column:
     """Return an array of shape (quantities, events, particles), from columns in turn."""
 
     def stacked(*columns: Any) -> np.ndarray:

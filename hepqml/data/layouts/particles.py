@@ -1,7 +1,6 @@
 """Lists of particles with pt, eta and phi, from four-vectors, event records and padded arrays."""
 
 import re
-from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -30,7 +29,7 @@ class MissingBranches(InputError):
     """A detector's output has been slimmed, and cannot give a layout's features."""
 
 
-def collections(table: Table, wanted: Mapping[str, str]) -> list[Column]:
+def collections(table: Table, wanted: dict[str, str]) -> list[Column]:
     """Return a column of records for each prefix of branches, such as Jet_ or Muon.
 
     Its text lists the fields, as `Eta` or as `pt=ET`. One that ends with ? may be absent.
@@ -48,13 +47,13 @@ def collections(table: Table, wanted: Mapping[str, str]) -> list[Column]:
     return columns
 
 
-def records(fields: Sequence[str], *values: Any) -> Lists:
+def records(fields: list[str], *values: Any) -> Lists:
     # Parquet allows any value to be null, which would make every selection optional.
     known = (ak.drop_none(ak.from_regular(ak.Array(x))) if x.ndim > 1 else x for x in values)
     return ak.zip(dict(zip(fields, known, strict=True)), depth_limit=2)
 
 
-def with_kinematics(table: Table, prefix: str, momentum: Sequence[str]) -> Table:
+def with_kinematics(table: Table, prefix: str, momentum: list[str]) -> Table:
     """Add pt, eta and phi from the columns px, py and pz, and the mass if the energy follows."""
     table = table.computed(f"{prefix}pt", np.hypot, *momentum[:2])
     table = table.computed(f"{prefix}eta", pseudorapidity, *momentum[:3])
@@ -87,7 +86,7 @@ def event_records(table: Table) -> Table:
         met = Column("", escaping, [hidden, *table.require(["px", "py"])])
         seen = [Column(n, lambda x, h: x[~h], [table.names[n], hidden], 1) for n in table.lists]
         table = table.extended(*seen, Column("MET", abs, [met]), Column("MET_phi", np.angle, [met]))
-        table = with_kinematics(table, "", ("px", "py", "pz", "energy"))
+        table = with_kinematics(table, "", ["px", "py", "pz", "energy"])
     count = Column("n_particles", lambda pt: ak.num(pt).to_numpy(), table.require(["pt"]))
     return table.extended(count).but(features=USUAL_FEATURES.split(), missing=False)
 
@@ -133,6 +132,6 @@ def padded_particles(table: Table) -> Table:
         return ak.unflatten(array[..., position][real].astype(float), real.sum(axis=1))
 
     table = table.extended(*(Column(n, partial(lists, i), [ARRAY], 1) for i, n in enumerate(names)))
-    table = table if "pt" in names else with_kinematics(table, "", ("px", "py", "pz"))
+    table = table if "pt" in names else with_kinematics(table, "", ["px", "py", "pz"])
     note = f"The values of each particle are taken to be {', '.join(names)}."
     return table.but(note, features=features, meta=[n for n in table.meta if n not in names])
