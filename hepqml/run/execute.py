@@ -35,7 +35,8 @@ class OwnKernel(AsyncKernelManager):
     def kernel_spec(self) -> KernelSpec:
         limits = {"OMP_NUM_THREADS": str(self.threads), "LOKY_MAX_CPU_COUNT": str(self.threads)}
         first_lines = f"import gc; gc.set_threshold({GC_THRESHOLD}); del gc"
-        options = ["--log-level=ERROR", "-c", first_lines]
+        # Jupyter interrupts a kernel in order to stop it, which a busy one logs as an error.
+        options = ["--log-level=CRITICAL", "-c", first_lines]
         command = make_ipkernel_cmd(executable=sys.executable, extra_arguments=options)
         return KernelSpec(argv=command, language="python", env=limits if self.threads else {})
 
