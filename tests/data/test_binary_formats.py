@@ -113,6 +113,14 @@ def test_features_are_the_readers_own(order, dtype, tmp_path):
         np.testing.assert_array_equal(chosen.features, values[:, [3, 1]])
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_an_array_that_the_cores_read_in_parts(order, tmp_path):
+    values = np.random.default_rng(0).random((400_001, 3)).astype(float, order=order)
+    np.save(tmp_path / "a.npy", values)
+    for path in (tmp_path / "a.npy", write_h5py(tmp_path / "a.h5", n=1, x=values)):
+        np.testing.assert_array_equal(load_events(path).features, values)
+
+
 def test_several_keys_are_listed_and_one_can_be_chosen(table, tmp_path, to_hdf):
     path = to_hdf(table, tmp_path / "two.h5", key="train")
     to_hdf(table.head(7), path, key="run/test", format="table")

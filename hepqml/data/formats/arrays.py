@@ -66,13 +66,19 @@ def sliced_table(format: str, stored: list[Stored], **details: Any) -> Table:
     return Table(format, columns, size, read, raw=raw, **details)
 
 
-def mapped_rows(whole: np.ndarray, rows: slice) -> np.ndarray:
-    """Return rows of a memory-mapped array. If all are wanted, the cores share their copying."""
+def mapped_rows(whole: Any, rows: slice) -> np.ndarray:
+    """Return rows of a `numpy.memmap`. If all are wanted, the cores share the reading of them."""
     if len(part := np.asarray(whole[rows])) < len(whole):
         return part
-    copy = np.empty_like(part)
-    in_blocks(lambda some: np.copyto(copy[some], part[some]), len(part), 1 << 16, cost=part.size)
-    return copy
+    values = np.empty_like(part)
+
+    def read(span: slice) -> None:  # this is faster than touching each page of the map
+        with open(whole.filename, "rb") as file:  # noqa: PTH123
+            file.seek(whole.offset + span.start)
+            file.readinto(values.ravel("K").view(np.uint8)[span].data)
+
+    in_blocks(read, values.nbytes, 1 << 23, cost=values.size)
+    return values
 
 
 def memory_table(source: Any) -> Table:

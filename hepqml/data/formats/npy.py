@@ -57,8 +57,7 @@ def open_numpy(file: File) -> Table:
             notes.append(f"The column {name} is read from {path.name}.")
         else:
             notes.append(f"{path.name} is not read, as it does not fit these events.")
-    key = "array" if notes else file.choose(table_keys(arrays))
-    return array_table("NumPy", arrays, key).but(*notes)
+    return array_table("NumPy", arrays, "array").but(*notes)
 
 
 def companions(path: Path) -> Iterator[tuple[str, Path]]:

@@ -8,11 +8,8 @@ from hepqml.data.table import Column, Table
 from hepqml.data.values import Lists, ak
 
 STEP = 1000  # events a batch; with pile-up each has thousands of particles
-PARTICLE_FLOW = {
-    "EFlowTrack.": "PT Eta Phi PID IsRecoPU?",
-    "EFlowPhoton.": "pt=ET Eta Phi",
-    "EFlowNeutralHadron.": "pt=ET Eta Phi",
-}
+TOWERS = dict.fromkeys(("EFlowPhoton.", "EFlowNeutralHadron."), "pt=ET Eta Phi")
+PARTICLE_FLOW = {"EFlowTrack.": "PT Eta Phi PID IsRecoPU?"} | TOWERS
 
 
 def objects(table: Table, others: dict[str, str]) -> list[Column]:
