@@ -48,7 +48,8 @@ WEIGHT_LIKE = rf"""(?!.*max_weight).*(weight(?!ed)|wgt|wght|scale_factor|k_facto
 NO_WEIGHT = rf"{ANY}((is|m_ll|os|n)/sf | (m|mass|d_r|d_phi|d_eta)/wt){REST}"
 SOURCES = f"sys|syst|jes|jer|jec|isr|fsr|unc|{W}|sf|{CORRECTIONS}"
 VARIATION = rf"{ANY}({SOURCES}){REST}_(?<!pile)(?<!pile/)(up|down|dn){REST}"
-TOTAL = rf"{ANY}(sum|n)(/|_of|_{W}).* | .*/sum"
+# nSig_sw is no count, but the sWeight that RooStats names after the signal's yield.
+TOTAL = rf"(?!.*/sw$){ANY}(sum|n)(/|_of|_{W}).* | .*/sum"
 # These may be left out without asking.
 OPTIONAL_FACTOR = rf"""{VARIATION} | {TOTAL} | (pdf|scale)_weights
     # The optional factors that every ATLAS xAOD and NanoAOD file has

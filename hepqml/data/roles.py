@@ -179,7 +179,8 @@ def choose(table: Table, choices: Sequence[Choice], role: str) -> Column | None:
         if not -len(table.names) <= int(text) < len(table.names):
             raise InputError(f"there is no column {text}: the {len(table.names)} count from 0")
         text = list(table.names)[int(text)]
-    return table.find(text) or formula(table, text, role)
+    # A lone word names a column. As an expression, True would replace every value with 1.
+    return table.column(text) if text.isalpha() or table.find(text) else formula(table, text, role)
 
 
 def expanded(table: Table, name: str, most: int = MAX_PADDING) -> list[str]:

@@ -139,12 +139,12 @@ def own_options(entry: Mapping[str, Any], options: Options) -> Options:
         )
     own = {name: entry[name] for name in OWN_OPTIONS if entry.get(name) is not None}
     # In an entry, a number is the label or weight of every event, and not a column's position.
-    label, weight = (number(own.get(name)) for name in ("label", "weight"))
+    label = 1 if own.get("label") is True else number(own.get("label"))
     if label is not None:
         if label not in (-1, 0, 1):
             raise InputError(f"the label of an entry must be 0 or 1, not {own['label']!r}")
         own |= {"label": options.label, "own_label": int(label == 1)}
-    if weight is not None:
+    if (weight := number(own.get("weight"))) is not None:
         own["weight"] = str(weight)
     for name in entry.keys() & SHARES:
         own[name] = number(entry[name]) or 0
@@ -155,9 +155,9 @@ def own_options(entry: Mapping[str, Any], options: Options) -> Options:
 
 
 def number(value: Any) -> float | None:
-    """Return the number that a value or a text is. False is no number, but stands for none."""
+    """Return the number that a value or a text is. True and False are no numbers."""
     is_number = re.fullmatch(r"(?i)[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", str(value))
-    return float(value) if is_number or value is True else None
+    return float(value) if is_number else None
 
 
 def items(source: Any, options: Options) -> list[Item]:

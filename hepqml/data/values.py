@@ -88,7 +88,8 @@ def as_numbers(values: Any, name: str, wide: bool = False) -> np.ndarray:
     With `wide`, Python's integers stay as they are, so that none is rounded.
     """
     if values.ndim > 1:
-        raise lists_error({name: values.ndim - 1})
+        entry = f"In an expression, write {quoted(name)}{'[0]' * (values.ndim - 1)}"
+        raise InputError(f"{lists_error({name: values.ndim - 1})}. {entry}")
     if is_numeric(values) or (wide and is_wide(values)):
         return np.asarray(values)
     text = as_text(values).str.lower().replace({"true": "1", "false": "0"}).str.replace("−", "-")

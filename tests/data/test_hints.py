@@ -69,3 +69,12 @@ def test_the_line_that_converts_a_pickle(kind, tmp_path):
     subprocess.run([sys.executable, *shlex.split(command)[1:]], check=True)
     converted = re.search("then read (.+):", cause)[1]
     assert load_events(converted, columns=["pt"]).features.pt.sum() == 60
+
+
+@pytest.mark.parametrize("name", ["jet_pt", "jet pt"])
+@pytest.mark.parametrize(("option", "text"), [("cut", "{} > 1"), ("weight", "2 * {}")])
+def test_hint_for_a_list_in_an_expression(name, option, text):
+    events = ak.Array({"x": [1.0, 2], name: [[5.0, 1], [7.0]]})
+    error = refusal(events, columns=["x"], **{option: text.format(f"`{name}`")})
+    entry = error.partition("In an expression, write ")[2]
+    assert len(load_events(events, columns=["x"], **{option: text.format(entry)})) == 2

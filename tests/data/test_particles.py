@@ -270,3 +270,22 @@ def test_a_padded_array_with_many_quantities(tmp_path):
 def test_event_records_as_other_programs_save_them(text, encoding, tmp_path):
     (tmp_path / "events").write_text(text, encoding)
     assert load_events(tmp_path / "events").features[["pt[0]", "MET"]].values.tolist() == [[45, 35]]
+
+
+def test_a_jets_own_pt_and_eta_are_no_padded_particles(tmp_path):
+    images = np.random.default_rng(0).random((3, 25, 25), "f4")
+    beside = {"pt": [1.0, 2, 3], "eta": [0.1, 0.2, 0.3], "y": [0, 1, 0]}
+    np.savez(tmp_path / "images.npz", images=images, **beside)
+    jets = load_jet_images(tmp_path / "images.npz")
+    np.testing.assert_array_equal(jets.images, images)
+    assert (list(jets.meta.pt), list(jets.meta.eta)) == (beside["pt"], beside["eta"])
+    np.savez(tmp_path / "features.npz", X=images[:, 0], **beside)
+    np.testing.assert_array_equal(load_events(tmp_path / "features.npz").features, images[:, 0])
+
+
+def test_a_matrix_beside_padded_particles_is_read_by_its_key(tmp_path):
+    X, lists = np.arange(6.0).reshape(3, 2), np.ones((3, 5))
+    np.savez(tmp_path / "a.npz", X=X, y=[0, 1, 0], pt=lists, eta=0 * lists, phi=0 * lists)
+    events = load_events(tmp_path / "a.npz", key="X")
+    assert (events.features.to_numpy().tolist(), list(events.labels)) == (X.tolist(), [0, 1, 0])
+    np.testing.assert_allclose(load_jet_images(tmp_path / "a.npz").meta.pt, 5)

@@ -24,7 +24,7 @@ EventInfoAuxDyn.mcEventWeight EventInfo_mcEventWeight ntuple_genWeight nominal.e
 """
 DOUBTFUL = """
 mc_sf SF lepSF scaleFactor_PILEUP weight_pileup puWeight btagEventWeight w wt w_xsec kfactor
-scale1fb sWeight nsig_sw lumiwgt KaggleWeight puw kfac trigEff lumiScale w_nominal
+scale1fb sWeight nsig_sw nSig_sw N_bkg_sw lumiwgt KaggleWeight puw kfac trigEff lumiScale w_nominal
 """
 BOOKKEEPING = """
 nGenJet nGenPart GenMET_pt genjet_pt HTXS_Higgs_pt MET_fiducialGenPt Pileup_nTrueInt Pileup_nPU
@@ -171,3 +171,15 @@ def test_real_physlite(real):
     events = load_events(path, columns=["AnalysisJetsAuxDyn.pt[:2]"])
     assert events.weights.sum() == pytest.approx(1.245369e9, rel=1e-6)
     assert (len(events), (events.weights < 0).sum()) == (100, 22)
+
+
+@pytest.mark.parametrize("option", [{"weight": True}, {"label": True}, {"weight": "true"}])
+def test_true_does_not_replace_a_files_own_values_with_ones(option):
+    with pytest.raises(InputError, match=r"there is no column [Tt]rue"):
+        load_events(frame("weight"), **option)
+
+
+def test_true_in_an_entry_is_a_label_but_no_weight():
+    assert list(load_events({"path": frame(), "label": True}).labels) == [1] * 4
+    with pytest.raises(InputError, match="there is no column True"):
+        load_events({"path": frame("weight"), "weight": True})

@@ -104,7 +104,8 @@ def memory_table(source: Any) -> Table:
 def table_keys(arrays: Arrays) -> dict[str, str]:
     """Describe each table among a file's arrays: one array, or a group of columns of one length."""
     arrays = {key: a for key, a in arrays.items() if a.shape and not holds_names(key, a)}
-    keys = {}
+    # A matrix beside padded particles is one of their lists, unless it is asked for by its key.
+    keys = {key: "" for key, array in arrays.items() if array.shape[1:]}
     for group in dict.fromkeys(map(dirname, arrays)):
         members = {key: array for key, array in arrays.items() if dirname(key) == group}
         wide = {key: str(a.shape) for key, a in members.items() if not is_column(key, arrays)}
@@ -170,7 +171,8 @@ def own_columns(array: Any, headings: list[Any]) -> list[Stored]:
 def is_column(key: str, arrays: Arrays) -> bool:
     """One-hot labels, variations of a weight and padded particles are lists, and never a table."""
     listing = re.fullmatch(r"(?i)y|labels?|[a-z]*_?weights?", basename(key))
-    stems = (k[:-2] for k in arrays if k.endswith(("pt", "px")) and dirname(k) == dirname(key))
+    momenta = (k for k in arrays if k.endswith(("pt", "px")) and arrays[k].shape[1:] > (1,))
+    stems = (k[:-2] for k in momenta if dirname(k) == dirname(key))
     particles = (f"{stem}eta" in arrays or f"{stem}py" in arrays for stem in stems)
     flat = math.prod(arrays[key].shape[1:]) == 1
     return bool(listing or flat or any(particles)) and not arrays[key].dtype.names

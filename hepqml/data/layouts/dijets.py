@@ -28,9 +28,8 @@ def pair_features(jets: np.ndarray) -> dict[str, np.ndarray]:
         tau21, tau32 = (np.where(taus[n] > 0, taus[n + 1] / taus[n], 0.0) for n in (0, 1))
     delta_r = np.hypot(eta[0] - eta[1], wrapped(phi[0] - phi[1]))
     values = (mjj, mass[0], mass[1] - mass[0], *tau21, *tau32, delta_r)
-    return dict(
-        zip(FEATURES + COUNTS, [*values, *np.reshape(taus[3:], (-1, len(mjj)))], strict=False)
-    )
+    counts = np.reshape(taus[3:], (-1, len(mjj)))
+    return dict(zip(FEATURES + COUNTS, [*values, *counts], strict=False))
 
 
 def event_features(particles: Lists) -> tuple[np.ndarray, dict[str, np.ndarray]]:
