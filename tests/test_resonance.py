@@ -144,9 +144,11 @@ def test_only_a_narrow_peak_in_the_number_of_events_passes_the_check_for_steps()
 def test_the_benchmarks_faint_signal_is_found():
     columns = ["mjj", *resonance.BENCHMARK_FEATURES]
     samples = (hepqml.load_events(f"dijets_{n}", columns=columns) for n in ("qcd", "two_prong"))
-    ours, inclusive = resonance.Injection(*samples, "mjj").significances(1.3, 0, 0.75)
+    benchmark = resonance.Injection(*samples, "mjj")
+    ours, inclusive = benchmark.significances(1.3, 0, 0.75)
     assert ours["significance"] > 4
     assert inclusive["significance"] < 2
+    assert resonance.inclusive_hunt(benchmark.events(8, 0).features.mjj, 0).significance > 3
 
 
 def test_features_lose_their_dependence_on_the_mass():

@@ -133,14 +133,26 @@ class InclusiveHunt(NamedTuple):
 
 
 def inclusive_hunt(mass: pd.Series, seed: int) -> InclusiveHunt:
-    """Hunt for a bump above a smooth fit. The lowest 35% of the events may lie on a turn-on."""
+    """Hunt for a bump above a smooth fit. The lowest 35% of the events may lie on a turn-on.
+
+    A fit absorbs part of a signal. So it takes the fewest parameters that describe the spectrum,
+    and is repeated without the window of a notable bump, as in ATLAS's dijet searches.
+    """
     counts, edges = np.histogram(mass, 40, tuple(mass.quantile([0.35, 0.998])))
     x = np.log(edges[1:] + edges[:-1]) if edges[0] > 0 else edges[1:]
-    basis = np.polynomial.legendre.legvander(2 * (x - x[0]) / np.ptp(x) - 1, 4)[:, 1:]
-    expected = PoissonRegressor(alpha=0, solver="newton-cholesky").fit(basis, counts).predict(basis)
-    hunt = bump_hunt(counts, expected, range(2, 7), 100_000, seed)
+    for degree in (2, 3, 4):
+        basis = np.polynomial.legendre.legvander(2 * (x - x[0]) / np.ptp(x) - 1, degree)[:, 1:]
+        used, curve = np.ones(len(x), bool), PoissonRegressor(alpha=0, solver="newton-cholesky")
+        for _ in range(2):
+            expected = curve.fit(basis[used], counts[used]).predict(basis)
+            hunt = bump_hunt(counts, expected, range(2, 7), 100_000, seed)
+            fit_p_value = chdtrc(used.sum() - degree - 1, 2 * kl_div(counts, expected)[used].sum())
+            if hunt.p_value > 0.01:
+                break
+            used[slice(*hunt.window)] = False
+        if fit_p_value > 0.05:
+            break
     spectrum = {"low": edges[:-1], "high": edges[1:], "observed": counts, "expected": expected}
-    fit_p_value = chdtrc(len(counts) - 5, 2 * kl_div(counts, expected).sum())
     significance = abs(ndtri(min(hunt.p_value, 0.5))) if fit_p_value > 1e-3 else np.nan
     return InclusiveHunt(pd.DataFrame(spectrum), significance)
 
