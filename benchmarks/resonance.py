@@ -1,4 +1,4 @@
-"""The resonance search's speed, or with --sensitivity what it finds (about half an hour)."""
+"""The resonance search's speed, or with --sensitivity what it finds (about 15 minutes)."""
 
 import io
 import sys
