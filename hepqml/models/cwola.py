@@ -107,7 +107,7 @@ class CWoLaClassifier(BinaryClassifier):
         return self
 
     def decision_function(self, X: Events | ArrayLike) -> np.ndarray:
-        """Return a score for each event of `X`. It is positive inside most of the boxes."""
+        """Return a score for each event of `X`. It is zero at a typical box's corner."""
         check_is_fitted(self)
         low, high = self.boxes_.T[:, :, None]
         centres = np.arange(N_EDGES - 1)[:, None] + 0.5
@@ -117,7 +117,9 @@ class CWoLaClassifier(BinaryClassifier):
         membership = np.ascontiguousarray(np.maximum(above * under, 1e-3), np.float32)
         bins = digitize(self._features(X), self.edges_)
         inside = weighted_membership(bins, membership, self.votes_.astype(np.float32))
-        return np.asarray(np.log(2 * inside + 1e-40))
+        n_cuts = ((low > 0) | (high < N_EDGES - 1)).sum(axis=(0, 1))
+        at_corners = self.votes_ @ 0.5 ** n_cuts.clip(1)  # each edge halves the membership
+        return np.asarray(np.log((inside + 1e-40) / at_corners))
 
 
 def log_prior(n_features: int) -> np.ndarray:
