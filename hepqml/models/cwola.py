@@ -1,5 +1,6 @@
 """Classification without labels (CWoLa: Metodiev, Nachman and Thaler, arXiv:1708.02949)."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ PEAK_SOFTNESS, TAIL_SOFTNESS = 0.5, 4
 EDGE_EVENTS = 20_000  # enough to place the bin edges
 
 
+@dataclass(eq=False, repr=False)
 class CWoLaClassifier(BinaryClassifier):
     """Find a small, localised signal by comparing a mixed sample with its background.
 
@@ -60,9 +62,8 @@ class CWoLaClassifier(BinaryClassifier):
     array([ True, False])
     """
 
-    def __init__(self, n_chains: int = 4000, random_state: Any = None) -> None:
-        self.n_chains = n_chains
-        self.random_state = random_state
+    n_chains: int = 4000
+    random_state: Any = None
 
     def fit(
         self, X: Events | ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None

@@ -15,7 +15,7 @@ from hepqml import plots
 from hepqml._support.store import stored, stored_map
 from hepqml.data.events import Events
 from hepqml.errors import InputError
-from hepqml.metrics import bump_hunt, roc_curve
+from hepqml.metrics import BumpHunt, bump_hunt, roc_curve
 from hepqml.models.fitting import fit, score
 from hepqml.resonance.search import ResonanceSearch
 from hepqml.run.results import verbatim
@@ -140,16 +140,19 @@ def inclusive_hunt(mass: pd.Series, seed: int) -> InclusiveHunt:
     """
     counts, edges = np.histogram(mass, 40, tuple(mass.quantile([0.35, 0.998])))
     x = np.log(edges[1:] + edges[:-1]) if edges[0] > 0 else edges[1:]
-    for degree in (2, 3, 4):
+
+    def attempt(degree: int, excluded: tuple[int, int]) -> tuple[np.ndarray, BumpHunt, float]:
         basis = np.polynomial.legendre.legvander(2 * (x - x[0]) / np.ptp(x) - 1, degree)[:, 1:]
-        used, curve = np.ones(len(x), bool), PoissonRegressor(alpha=0, solver="newton-cholesky")
-        for _ in range(2):
-            expected = curve.fit(basis[used], counts[used]).predict(basis)
-            hunt = bump_hunt(counts, expected, range(2, 7), 100_000, seed)
-            fit_p_value = chdtrc(used.sum() - degree - 1, 2 * kl_div(counts, expected)[used].sum())
-            if hunt.p_value > 0.01:
-                break
-            used[slice(*hunt.window)] = False
+        used = np.delete(np.arange(len(x)), slice(*excluded))
+        curve = PoissonRegressor(alpha=0, solver="newton-cholesky").fit(basis[used], counts[used])
+        expected = curve.predict(basis)
+        fit_p_value = chdtrc(len(used) - degree - 1, 2 * kl_div(counts, expected)[used].sum())
+        return expected, bump_hunt(counts, expected, range(2, 7), 100_000, seed), fit_p_value
+
+    for degree in (2, 3, 4):
+        expected, hunt, fit_p_value = attempt(degree, excluded=(0, 0))
+        if hunt.p_value <= 0.01:
+            expected, hunt, fit_p_value = attempt(degree, excluded=hunt.window)
         if fit_p_value > 0.05:
             break
     spectrum = {"low": edges[:-1], "high": edges[1:], "observed": counts, "expected": expected}

@@ -93,10 +93,10 @@ def decorrelated(scores: np.ndarray, bins: np.ndarray) -> tuple[np.ndarray, dict
     overall = np.average(matrices, axis=0, weights=sizes.ravel())
     trust = sizes / (sizes + 10 * len(overall))  # a small bin's matrix is noisy
     matrices = trust * limited(matrices, 1) + (1 - trust) * overall
-    flat, maps = np.empty_like(scores), {}
+    flat, maps, correlating = np.empty_like(scores), {}, matrix_power(overall, 0.5)
     for (number, rows), own, part, matrix in zip(
         members.items(), knots, parts, matrices, strict=True
     ):
-        maps[number] = BinMap(own, matrix_power(matrix, -0.5) @ matrix_power(overall, 0.5))
+        maps[number] = BinMap(own, matrix_power(matrix, -0.5) @ correlating)
         flat[rows] = part @ maps[number].matrix
     return flat, maps

@@ -1,5 +1,6 @@
 """Slide a mass window, train a classifier against its sidebands, cut, and count."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -26,6 +27,7 @@ N_CHAINS = 600  # of the default classifier; more do not raise the significance
 NOTABLE = 3.5  # a larger local excess without a background withholds the global p-value
 
 
+@dataclass(eq=False, repr=False)
 class ResonanceSearch(BaseEstimator):
     """Search data for a resonance whose events also differ in their other features.
 
@@ -82,20 +84,12 @@ class ResonanceSearch(BaseEstimator):
     True
     """
 
-    def __init__(
-        self,
-        mass: str,
-        classifier: Any = None,
-        random_state: Any = None,
-        *,
-        width: float = 0.75,
-        max_train: int | None = None,
-    ) -> None:
-        self.mass = mass
-        self.classifier = classifier
-        self.random_state = random_state
-        self.width = width
-        self.max_train = max_train
+    mass: str
+    classifier: Any = None
+    random_state: Any = None
+    _: KW_ONLY
+    width: float = 0.75
+    max_train: int | None = None
 
     def fit(self, events: Events | pd.DataFrame) -> Self:
         """Run the search on `events`. Labels are ignored, and copies of an event count once."""

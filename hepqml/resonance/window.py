@@ -85,8 +85,8 @@ class Window:
 
 def rarities(models: list[Any], features: pd.DataFrame, stops: np.ndarray) -> np.ndarray:
     """For each event from the first stop on, the fraction of its part that has a higher score."""
-    parts = []
+    rarity = np.empty(len(features))
     for model, (start, stop) in zip(models, pairwise(stops), strict=True):
         order = np.argsort(-score(model, features[start:stop]), kind="stable")
-        parts.append((order.argsort() + 0.5) / len(order))
-    return np.concatenate(parts)
+        rarity[start + order] = (np.arange(len(order)) + 0.5) / len(order)
+    return rarity[stops[0] :]
